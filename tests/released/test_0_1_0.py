@@ -1,0 +1,116 @@
+"""Each kind of file that release 0.1.0 (commit 5ff6f41) wrote still opens whole. The fixtures are never edited."""
+
+import asyncio
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from acp_recovery.history.file import dump_history, read_history
+from acp_recovery.reference.client import Debt, Message, Session, SqliteStore
+from reference.agent_rig import AGENT, run
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+RELEASED = FIXTURES / "released/0.1.0"
+OLD_REPORT = json.loads((RELEASED / "report/report.json").read_text())
+
+
+def agent(name):
+    return ["--", sys.executable, FIXTURES / "agents/run.py", name]
+
+
+@pytest.fixture(autouse=True)
+def _copied(tmp_path):
+    shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True)
+
+
+def contains(new, old):
+    """Whether every value of the old JSON is in the new, which may have more keys."""
+    if isinstance(old, dict):
+        return all(key in new and contains(new[key], value) for key, value in old.items())
+    return len(new) == len(old) and all(map(contains, new, old)) if isinstance(old, list) else new == old
+
+
+def test_a_report_folder_is_written_again_with_nothing_lost(cli, tmp_path):
+    ran = cli("report", "report", "--out", "reports/latest")
+
+    assert ran.status == 1
+    assert contains(ran.report, OLD_REPORT | {"run": OLD_REPORT["run"] | {"out": "reports/latest"}})
+    assert (tmp_path / "reports/latest/report.md").read_text() == (RELEASED / "report/report.md").read_text()
+    assert (tmp_path / "reports/latest/report.html").read_text().count("<h4>Timeline</h4>") == 3
+
+
+def test_a_report_folder_is_compared_with_a_new_run_and_replaced_by_one(cli, tmp_path):
+    assert cli("run", "--scenario", "kill-during-tool").status == 0
+    compared = cli("report", "report", "reports/latest")
+    assert (compared.status, "### Fixed\n\n**nothing-pending**" in compared.stdout) == (0, True)
+
+    assert cli("run", "--scenario", "load-unknown", "--out", "report").status == 0
+    assert [path.stem for path in (tmp_path / "report/histories").iterdir()] == ["load-unknown"]
+
+
+@pytest.mark.parametrize("path", [*sorted(RELEASED.glob("report/histories/*")), RELEASED / "client-history.jsonl"])
+def test_a_history_is_read_with_every_field(path):
+    def lines(data):
+        return [json.loads(line) for line in data.splitlines()]
+
+    assert contains(lines(dump_history(read_history(path))), lines(path.read_bytes()))
+
+
+def test_histories_get_the_statuses_and_messages_of_their_run(cli):
+    ran = cli("check", "report/histories", "client-history.jsonl")
+
+    statuses = dict(line.split()[:2] for line in ran.stdout.strip().partition("\n\n")[0].splitlines())
+    assert statuses == {each["scenario"]: each["status"] for each in OLD_REPORT["results"]} | {"seed-lost": "passed"}
+    assert "session/load failed with error -32603: Transcript entry 8 has no body." in ran.stdout
+
+
+def test_a_baseline_accepts_its_finding_and_needs_no_update(cli, tmp_path):
+    words = ["run", "--scenario", "body-missing", "--baseline", "baseline.toml"]
+    assert cli(*words, *agent("throws-on-bodiless")).report["results"][0]["accepted"]
+    assert cli(*words, "--update-baseline", *agent("throws-on-bodiless")).status == 0
+    assert (tmp_path / "baseline.toml").read_bytes() == (RELEASED / "baseline.toml").read_bytes()
+
+
+def test_a_found_scenario_repeats_its_finding(cli):
+    ran = cli("run", "--scenario", "nothing-pending.broken-turn.toml", *agent("leaves-calls-pending"))
+    assert [finding["rule"] for finding in ran.report["results"][0]["findings"]] == ["nothing-pending"]
+
+
+def test_a_starter_profile_starts_its_agent(cli):
+    assert cli("doctor", "--agent", "profile.toml").status == 0
+
+
+def test_the_reference_agent_replays_a_transcript_and_goes_on(tmp_path):
+    [transcript] = tmp_path.glob("session_*.jsonl")
+    records = [json.loads(line) for line in transcript.read_text().splitlines()]
+    roles = {"user": "user", "assistant": "agent"}
+
+    async def scenario(rig):
+        client = await rig.start(command=(*AGENT, "--store", str(tmp_path)))
+        await client.load(transcript.stem)
+        assert client.texts() == [(roles[each["role"]], each["body"]) for each in records if each["role"] in roles]
+        assert client.statuses() == ["completed", "failed", "completed"]
+        assert await client.say(transcript.stem, "more") == "end_turn"
+        bodies = [each["body"] for each in records if each["role"] in (*roles, "tool")]
+        assert [text for _, text in rig.last_context()] == [*bodies, "more"]
+
+    run(scenario, tmp_path)
+
+
+def test_the_reference_client_reads_its_database(tmp_path):
+    async def read(conversation):
+        with SqliteStore(tmp_path / "conversation.db", conversation) as store:
+            return await store.load(), [message async for page in store.pages() for message in page]
+
+    assert asyncio.run(read("default")) == (
+        Session("session-1", Debt.PAID),
+        [
+            Message("user", "Use port 8443.", id="m1"),
+            Message("agent", "Noted: é 😀", id="m2", answers="m1"),
+            Message("user", "And which host?", id="m3"),
+        ],
+    )
+    assert asyncio.run(read("other")) == (Session("session-2", Debt.IN_DOUBT), [Message("user", "Hello", id="m1")])
