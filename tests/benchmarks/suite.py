@@ -18,13 +18,13 @@ from pathlib import Path
 
 import psutil
 
-from acp_recovery.harness.isolation import isolate
-from acp_recovery.harness.model.calling import ToolRoute
-from acp_recovery.harness.model.script import Script
-from acp_recovery.harness.model.server import ModelServer
-from acp_recovery.harness.recorder import Recorder
-from acp_recovery.harness.sandbox import model_variables
 from acp_recovery.history.file import read_history
+from acp_recovery.history.recorder import Recorder
+from acp_recovery.isolation.namespaces import isolate
+from acp_recovery.isolation.sandbox import model_variables
+from acp_recovery.model.calling import ToolRoute
+from acp_recovery.model.script import Script
+from acp_recovery.model.server import ModelServer
 
 COMMAND = str(Path(sys.executable).with_name("acp-recovery"))
 RUNS = Path(__file__).resolve().parents[2] / "reports/runs"
@@ -92,7 +92,7 @@ def acplint_alone(folder):
 
 def is_the_suites(process):
     line = " ".join(process.cmdline())
-    return any(word in line for word in (f"{COMMAND} run", "acp_recovery.harness.bench", "exec(eval(sys.stdin"))
+    return any(word in line for word in (f"{COMMAND} run", "acp_recovery.agents.executor", "exec(eval(sys.stdin"))
 
 
 def certify(agent, out, *options):

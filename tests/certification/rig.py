@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from acp_recovery.harness.applicability import needs_store
-from acp_recovery.harness.contact import make_contact
-from acp_recovery.harness.job import job_for, setup_for
-from acp_recovery.harness.lab import Lab
+from acp_recovery.agents.applicability import needs_store
+from acp_recovery.agents.facts import make_contact
+from acp_recovery.cli.options import DEFAULT_TIMEOUT, Parser, add_run_options
+from acp_recovery.config.resolve import target_of
+from acp_recovery.history.agent_view import Story
 from acp_recovery.history.file import parse_history
-from acp_recovery.history.story import Story
-from acp_recovery.options import DEFAULT_TIMEOUT, Parser, add_run_options
-from acp_recovery.planning import shared_folder
+from acp_recovery.run.plan import shared_folder
+from acp_recovery.run.worker import Lab
 from acp_recovery.scenario.catalogue import catalogue
-from acp_recovery.targeting import target_of
+from acp_recovery.subject import job_for, setup_for
 
 SCENARIOS = {scenario.id: scenario for scenario in catalogue()}
 EXAMPLE = [sys.executable, str(Path(__file__).parents[2] / "examples/sdk_agent.py")]

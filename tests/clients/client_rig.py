@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from acp_recovery import bundled
 from acp_recovery.clients.job import Job, setup_for
-from acp_recovery.clients.profile import prepare
-from acp_recovery.clients.scenario import Scenario, choose
-from acp_recovery.harness.lab import Lab
-from acp_recovery.planning import shared_folder
+from acp_recovery.config.client_profile import prepare
 from acp_recovery.report.model import Subject
+from acp_recovery.run.plan import shared_folder
+from acp_recovery.run.worker import Lab
+from acp_recovery.scenario.client_steps import Scenario, choose
 
 VARIANTS = bundled.DRIVERS / "variants_driver.py"
 REFERENCE = prepare("reference", may_install=False, say=print)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from acp_recovery.clients.profile import ClientProfile
-from acp_recovery.clients.scenario import Scenario, catalogue
+from acp_recovery.config.client_profile import ClientProfile
 from acp_recovery.history import events as ev
 from acp_recovery.history.client_events import DRIVER, fault_kind
 from acp_recovery.history.file import read_history
 from acp_recovery.protocol.schema import schema_for
 from acp_recovery.rules.client import CLIENT_RULES
+from acp_recovery.scenario.client_steps import Scenario, catalogue
 from acp_recovery.tomlfile import parse_toml
 from clients.client_rig import VARIANTS
 

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from acp_recovery.clients.scenario import Fault, Forget, Scenario, Turn, Verify
+from acp_recovery.scenario.client_steps import Fault, Forget, Scenario, Turn, Verify
 from clients.client_rig import REFERENCE, rules_broken
 
 OPENS = """read line; echo '{"jsonrpc": "2.0", "id": 1, "result": {}}'; read line; """

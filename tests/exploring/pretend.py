@@ -1,9 +1,9 @@
 """An agent that exists only as a function from steps to the rules that they break, for tests that start no process."""
 
-from acp_recovery.harness.lab import Outcome
 from acp_recovery.history.events import Header, History, TurnBegan
 from acp_recovery.history.file import dump_history
 from acp_recovery.report.model import Finding, Result
+from acp_recovery.run.worker import Outcome
 from acp_recovery.scenario.steps import Recover, Turn
 from acp_recovery.scenario.traits import count_turns
 

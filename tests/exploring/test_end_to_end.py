@@ -14,16 +14,16 @@ import psutil
 import pytest
 
 from acp_recovery.cli.parser import build_parser
-from acp_recovery.exploring.crew import Crew
-from acp_recovery.exploring.drawing import draw_scenarios
-from acp_recovery.exploring.reach import reach
-from acp_recovery.exploring.sweep import Sweep
-from acp_recovery.exploring.tally import missed
-from acp_recovery.planning import plan_contact, shared_folder
+from acp_recovery.config.resolve import target_of
+from acp_recovery.explore.features import reach
+from acp_recovery.explore.generate import draw_scenarios
+from acp_recovery.explore.stats import missed
+from acp_recovery.explore.sweep import Sweep
+from acp_recovery.run.plan import plan_contact, shared_folder
+from acp_recovery.run.pool import Crew
 from acp_recovery.scenario.catalogue import load_scenario
 from acp_recovery.scenario.steps import Cut, Recover, Turn
 from acp_recovery.scenario.traits import scenario_of
-from acp_recovery.targeting import target_of
 
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 

@@ -4,12 +4,12 @@ from itertools import islice
 
 import pytest
 
-from acp_recovery.exploring.causes import Causes
-from acp_recovery.exploring.crew import Stopped
-from acp_recovery.exploring.drawing import draw_scenarios
-from acp_recovery.exploring.explorer import Explorer
-from acp_recovery.harness.lab import Outcome
+from acp_recovery.explore.causes import Causes
+from acp_recovery.explore.explorer import Explorer
+from acp_recovery.explore.generate import draw_scenarios
 from acp_recovery.report.model import Result
+from acp_recovery.run.pool import Stopped
+from acp_recovery.run.worker import Outcome
 from acp_recovery.scenario.scope import Scope
 from acp_recovery.scenario.steps import Damage, Recover, Turn
 from acp_recovery.scenario.traits import scenario_of

@@ -1,7 +1,7 @@
 from itertools import count, islice
 
-from acp_recovery.exploring.drawing import draw_scenarios
-from acp_recovery.exploring.shrinking import Failure, Shrinker
+from acp_recovery.explore.generate import draw_scenarios
+from acp_recovery.explore.shrinker import Failure, Shrinker
 from acp_recovery.scenario.scope import Scope
 from acp_recovery.scenario.steps import Configure, Cut, Damage, LoadUnknown, Recover, Stop, Turn
 from acp_recovery.scenario.traits import count_faults, count_turns, scenario_of

@@ -9,11 +9,11 @@ import msgspec
 import pytest
 from hypothesis import Phase, find, settings
 
-from acp_recovery.exploring.drawing import draw_scenarios
-from acp_recovery.exploring.reach import obstacles
-from acp_recovery.harness.applicability import obstacle
-from acp_recovery.harness.profile import Profile
-from acp_recovery.harness.target import Target
+from acp_recovery.agents.applicability import obstacle
+from acp_recovery.config.profile import Profile
+from acp_recovery.config.target import Target
+from acp_recovery.explore.features import obstacles
+from acp_recovery.explore.generate import draw_scenarios
 from acp_recovery.history.change import DamageKind, TearKind
 from acp_recovery.history.events import Facts
 from acp_recovery.protocol.requests import Capabilities
@@ -115,7 +115,7 @@ def test_an_unknown_feature_is_refused():
 
 def test_a_seed_gives_the_same_scenarios_in_another_process_and_leaves_no_file(tmp_path):
     program = (
-        "from acp_recovery.exploring.drawing import *\n"
+        "from acp_recovery.explore.generate import *\n"
         "print(ascii([scenario for scenario, _ in zip(draw_scenarios(Scope(), 7), range(10))]))"
     )
     there = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)

@@ -4,9 +4,9 @@ from typing import get_args
 import msgspec
 import pytest
 
-from acp_recovery.faults.store import NotApplicable, damage, survey
 from acp_recovery.history.change import Change, DamageKind
 from acp_recovery.scenario.markers import Label
+from acp_recovery.stores import NotApplicable, damage, survey
 from faults import stores
 from faults.stores import ANSWER, CALL, RESULT, THOUGHT, TURNS, USER, contents, lines, messages, query, text
 

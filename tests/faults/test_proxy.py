@@ -10,7 +10,7 @@ from websockets.asyncio.client import connect
 from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosedError, WebSocketException
 
-from acp_recovery.faults.proxy import HOST, FaultProxy
+from acp_recovery.transports.proxy import HOST, FaultProxy
 
 
 def run(coroutine):

@@ -5,10 +5,10 @@ from typing import get_args
 
 import pytest
 
-from acp_recovery.faults import store
-from acp_recovery.faults.store import Growth, NotApplicable, StoreFile, damage, on_disk, remove, survey
+from acp_recovery import stores as store
 from acp_recovery.history.change import DamageKind, TearKind
 from acp_recovery.scenario.markers import Label
+from acp_recovery.stores import Growth, NotApplicable, StoreFile, damage, on_disk, remove, survey
 from faults import stores
 from faults.stores import ANSWER, USER, contents, lines, messages, query, text
 

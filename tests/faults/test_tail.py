@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from acp_recovery.faults.store import Growth, NotApplicable, count_records, cut, tear
 from acp_recovery.scenario.markers import Label
+from acp_recovery.stores import Growth, NotApplicable, count_records, cut, tear
 from faults.stores import lines, messages
 
 WHOLE = lines(messages())

@@ -9,17 +9,17 @@ from pathlib import Path
 import psutil
 from msgspec.structs import replace
 
-from acp_recovery.harness.contact import make_contact
-from acp_recovery.harness.janitor import shared_folder
-from acp_recovery.harness.job import job_for, setup_for
-from acp_recovery.harness.lab import Lab
+from acp_recovery.agents.facts import make_contact
+from acp_recovery.cli.options import Parser, add_run_options
+from acp_recovery.config.resolve import target_of
 from acp_recovery.history.events import Facts
 from acp_recovery.history.file import parse_history
-from acp_recovery.options import Parser, add_run_options
+from acp_recovery.isolation.cleanup import shared_folder
 from acp_recovery.protocol.requests import Capabilities
+from acp_recovery.run.worker import Lab
 from acp_recovery.scenario import steps
 from acp_recovery.scenario.catalogue import choose
-from acp_recovery.targeting import target_of
+from acp_recovery.subject import job_for, setup_for
 
 # For where a timeout is the expected outcome, and the steps before it must still fit on a busy machine.
 SHORT = 2.0

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from acp_recovery.faults.process import kill
+from acp_recovery.isolation.killing import kill
 from harness.rig import eventually, fake, noted, processes_of
 
 # It has more turns than the other, so it starts first.

@@ -5,12 +5,17 @@ from pathlib import Path
 
 import pytest
 
-from acp_recovery import options, planning
-from acp_recovery.faults import store
-from acp_recovery.harness import disk, hangs, masking, process, recorder, sandbox, stage
-from acp_recovery.harness.model import server
-from acp_recovery.harness.profile import Profile, WebSocket, bundled_profiles, load_profile
+from acp_recovery import stores as store
+from acp_recovery.agents import controller as stage
+from acp_recovery.cli import options
+from acp_recovery.config import masking
+from acp_recovery.config.profile import Profile, WebSocket, bundled_profiles, load_profile
+from acp_recovery.history import recorder
+from acp_recovery.isolation import disk, process, sandbox
+from acp_recovery.model import server
 from acp_recovery.protocol import jsonrpc
+from acp_recovery.run import hangs
+from acp_recovery.run import plan as planning
 
 DOCS = Path(__file__).parents[2] / "docs"
 CERTIFYING, PROFILES = ((DOCS / name).read_text() for name in ("certifying.md", "profiles.md"))

@@ -1,14 +1,14 @@
 import pytest
 from msgspec.structs import replace
 
+from acp_recovery.config.profile import Profile, ShellTool, bundled_profiles, load_profile
+from acp_recovery.config.target import Target
 from acp_recovery.doctor.checks import examine
 from acp_recovery.doctor.starter import write_starter
 from acp_recovery.doctor.tools import shell_among
 from acp_recovery.errors import UsageError
-from acp_recovery.harness.profile import Profile, ShellTool, bundled_profiles, load_profile
-from acp_recovery.harness.target import Target
+from acp_recovery.history.agent_view import Story
 from acp_recovery.history.events import ToolsOffered
-from acp_recovery.history.story import Story
 from harness.rig import fake
 
 

@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
+from acp_recovery.config.resolve import target_of
 from acp_recovery.errors import UsageError
-from acp_recovery.targeting import target_of
 from harness.rig import SHORT, Rig, broken, fake, read_options
 
 

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from acp_recovery.harness.hangs import PROVEN_AFTER, Hangs
-from acp_recovery.harness.process import KEPT_STDERR_BYTES
 from acp_recovery.history import events as ev
+from acp_recovery.isolation.process import KEPT_STDERR_BYTES
+from acp_recovery.run.hangs import PROVEN_AFTER, Hangs
 from acp_recovery.scenario import steps
 from harness.rig import SHORT, broken, noted, processes_of
 

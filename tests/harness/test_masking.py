@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from acp_recovery.harness.masking import SHORTEST_PIECE, masked
-from acp_recovery.harness.profile import Profile, WebSocket
-from acp_recovery.harness.target import Target
+from acp_recovery.config.masking import SHORTEST_PIECE, masked
+from acp_recovery.config.profile import Profile, WebSocket
+from acp_recovery.config.target import Target
 from acp_recovery.history.events import Received
 
 SECRET = "sk-Zq81mV0aTr7LwXe4Hb92KdPy6NcUf35GjS"

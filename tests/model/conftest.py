@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
-from acp_recovery.harness.model.exchange import Reply
-from acp_recovery.harness.model.server import Answer, Failure, ModelServer
+from acp_recovery.model.exchange import Reply
+from acp_recovery.model.server import Answer, Failure, ModelServer
 
 
 class Recorder:

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from acp_recovery.harness.model.exchange import OfferedTool, Part, Reply, ToolCall
-from acp_recovery.harness.model.server import Answer, Failure, Hold
+from acp_recovery.model.exchange import OfferedTool, Part, Reply, ToolCall
+from acp_recovery.model.server import Answer, Failure, Hold
 from model.provider_clients import CLIENTS, SCHEMA, client_for
 
 PROBE = OfferedTool("probe", SCHEMA)

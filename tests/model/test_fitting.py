@@ -1,7 +1,7 @@
 import jsonschema_rs
 import pytest
 
-from acp_recovery.harness.model.fitting import fit
+from acp_recovery.model.fitting import fit
 
 
 def needing(**properties):

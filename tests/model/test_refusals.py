@@ -2,8 +2,8 @@
 
 import pytest
 
-from acp_recovery.harness.model.exchange import OfferedTool, Reply, ToolCall
-from acp_recovery.harness.model.server import Answer
+from acp_recovery.model.exchange import OfferedTool, Reply, ToolCall
+from acp_recovery.model.server import Answer
 from model.provider_clients import CLIENTS, client_for
 
 ALL = set(CLIENTS)

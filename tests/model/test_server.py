@@ -8,9 +8,9 @@ from http.client import HTTPConnection, IncompleteRead, RemoteDisconnected
 
 import pytest
 
-from acp_recovery.harness.model import server as server_module
-from acp_recovery.harness.model.exchange import Part, Reply
-from acp_recovery.harness.model.server import Abort, Answer, Hold, ModelServer
+from acp_recovery.model import server as server_module
+from acp_recovery.model.exchange import Part, Reply
+from acp_recovery.model.server import Abort, Answer, Hold, ModelServer
 
 PATHS = {
     "chat": "/chat/completions",

@@ -7,8 +7,8 @@ from threading import Event
 
 import pytest
 
+from acp_recovery.config.install import Install, install, installed
 from acp_recovery.errors import UsageError
-from acp_recovery.harness.install import Install, install, installed
 
 AGENT = Install(npm=("my-agent@1.0.0",))
 OLD_PYTHON = Install(pip=("my-agent==1.0.0",), python="3.2")

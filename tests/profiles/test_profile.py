@@ -5,9 +5,9 @@ import tomllib
 import msgspec
 import pytest
 
+from acp_recovery.config.profile import Profile, WebSocket, bundled_profiles, fill, load_profile, resolve_command
+from acp_recovery.config.resolve import target_of
 from acp_recovery.errors import UsageError
-from acp_recovery.harness.profile import Profile, WebSocket, bundled_profiles, fill, load_profile, resolve_command
-from acp_recovery.targeting import target_of
 from harness.rig import read_options
 
 COMMAND = 'command = ["my-agent"]\n'

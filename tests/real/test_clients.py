@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from acp_recovery.clients.scenario import catalogue
-from acp_recovery.harness.install import install
-from acp_recovery.harness.profile import load_profile
+from acp_recovery.config.install import install
+from acp_recovery.config.profile import load_profile
+from acp_recovery.scenario.client_steps import catalogue
 from clients.client_rig import client_lab, rules_broken, variant, variant_names
 
 BROKEN = {"acpx": {"no-silent-amnesia"}, "band": {"seed-survives-failure", "seed-keeps-newest"}}

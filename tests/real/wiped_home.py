@@ -9,13 +9,13 @@ import os
 import sys
 from pathlib import Path
 
-from acp_recovery.faults.process import kill_descendants
-from acp_recovery.harness.install import installed
-from acp_recovery.harness.isolation import isolate
-from acp_recovery.harness.model.exchange import Reply
-from acp_recovery.harness.model.server import Answer, ModelServer
-from acp_recovery.harness.profile import fill, load_profile, resolve_command
-from acp_recovery.harness.sandbox import Sandbox, model_variables
+from acp_recovery.config.install import installed
+from acp_recovery.config.profile import fill, load_profile, resolve_command
+from acp_recovery.isolation.killing import kill_descendants
+from acp_recovery.isolation.namespaces import isolate
+from acp_recovery.isolation.sandbox import Sandbox, model_variables
+from acp_recovery.model.exchange import Reply
+from acp_recovery.model.server import Answer, ModelServer
 from acp_recovery.reference.client import Message, Policy, RecoveringClient, SqliteStore, Stdio
 
 TURNS = {"We use port 8443. Pick a host.": "I pick heron-7.", "Which port and which host?": "As agreed."}

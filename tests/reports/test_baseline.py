@@ -3,10 +3,10 @@ import tomllib
 import pytest
 
 from acp_recovery.errors import UsageError
-from acp_recovery.harness.job import SUITE_FAILED
 from acp_recovery.report import publishing
-from acp_recovery.report.ledger import Ledger
 from acp_recovery.report.verdict import exit_status
+from acp_recovery.run.recording import Ledger
+from acp_recovery.subject import SUITE_FAILED
 from reports.samples import close, core, finding, options, result
 
 PENDING = result("kill-during-tool", "nothing-pending")

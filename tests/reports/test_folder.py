@@ -5,8 +5,8 @@ import pytest
 
 from acp_recovery.errors import UsageError
 from acp_recovery.report import publishing
-from acp_recovery.report.ledger import Ledger
 from acp_recovery.report.model import Run
+from acp_recovery.run.recording import Ledger
 from reports.samples import AGENT, close, core, options, result
 
 TOP = {"report.json", "report.md", "report.html", "junit.xml", "badge.svg", "written.sha256"}

@@ -14,9 +14,9 @@ from acp_recovery.report import badge, json_file, junit, markdown, scoreboard, t
 from acp_recovery.report.baseline import Baseline
 from acp_recovery.report.causes import causes_of
 from acp_recovery.report.changes import Changes
-from acp_recovery.report.ledger import Ledger
 from acp_recovery.report.model import Drift, Run, Subject
 from acp_recovery.report.verdict import conclude
+from acp_recovery.run.recording import Ledger
 from acp_recovery.scenario.markers import Label
 from acp_recovery.tomlfile import parse_toml
 from reports.samples import AGENT, HOSTILE, close, core, finding, options, result

@@ -5,8 +5,8 @@ import pytest
 from acp_recovery.history import events as ev
 from acp_recovery.history.file import dump_history
 from acp_recovery.report.html import page as page_module
-from acp_recovery.report.ledger import Ledger
 from acp_recovery.report.model import Subject
+from acp_recovery.run.recording import Ledger
 from acp_recovery.scenario.markers import Label
 from reports.samples import HOSTILE, close, finding, killed_during_tool, options, program, result
 

@@ -8,8 +8,8 @@ import pytest
 from acp_recovery.cli.parser import build_parser
 from acp_recovery.cli.report import main
 from acp_recovery.errors import UsageError
-from acp_recovery.report.ledger import Ledger
 from acp_recovery.report.model import Subject
+from acp_recovery.run.recording import Ledger
 from reports.samples import CORE, close, core, finding, killed_during_tool, options, result
 
 PENDING = result("kill-during-tool", "nothing-pending")

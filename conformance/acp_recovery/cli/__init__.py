@@ -45,7 +45,7 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _end(status: ExitStatus, message: str) -> int:
-    from acp_recovery.report.text import harmless
+    from acp_recovery.text import harmless
 
     print(f"acp-recovery: {harmless(message)}", file=sys.stderr)
     return status

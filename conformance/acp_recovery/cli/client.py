@@ -2,13 +2,13 @@
 
 from argparse import Namespace
 
-from acp_recovery.clients.planning import plan_client
+from acp_recovery.clients.subject import plan_client
 from acp_recovery.errors import ExitStatus
-from acp_recovery.planning import shared_folder
 from acp_recovery.plugin.driving import drive
-from acp_recovery.report.ledger import Ledger
 from acp_recovery.report.terminal import say, show_summary
 from acp_recovery.report.verdict import exit_status
+from acp_recovery.run.plan import shared_folder
+from acp_recovery.run.recording import Ledger
 
 
 def main(options: Namespace) -> ExitStatus:

@@ -5,16 +5,16 @@ from argparse import Namespace
 
 from msgspec.structs import replace
 
+from acp_recovery.config.resolve import command_line, profile_of, target_of
 from acp_recovery.doctor.checks import Check, examine
 from acp_recovery.doctor.starter import check_free, write_starter
 from acp_recovery.doctor.tools import suggest_shell
 from acp_recovery.errors import ExitStatus
-from acp_recovery.harness.janitor import shared_folder
-from acp_recovery.history.story import Story
-from acp_recovery.planning import plan_contact
+from acp_recovery.history.agent_view import Story
+from acp_recovery.isolation.cleanup import shared_folder
 from acp_recovery.report.terminal import say
-from acp_recovery.report.text import harmless
-from acp_recovery.targeting import command_line, profile_of, target_of
+from acp_recovery.run.plan import plan_contact
+from acp_recovery.text import harmless
 
 
 def main(options: Namespace) -> ExitStatus:

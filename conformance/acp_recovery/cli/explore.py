@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from acp_recovery.errors import ExitStatus
-from acp_recovery.exploring.expedition import explore
+from acp_recovery.explore.command import explore
 from acp_recovery.report.terminal import say, show_summary
 from acp_recovery.report.verdict import exit_status
 

@@ -4,11 +4,11 @@ from argparse import Namespace
 from itertools import groupby
 
 from acp_recovery import bundled
-from acp_recovery.clients.scenario import catalogue as client_catalogue
 from acp_recovery.errors import ExitStatus
 from acp_recovery.rules.agent import AGENT_RULES
 from acp_recovery.rules.judge import ALL_RULES
 from acp_recovery.scenario.catalogue import catalogue
+from acp_recovery.scenario.client_steps import catalogue as client_catalogue
 
 
 def main(_: Namespace) -> ExitStatus:

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from acp_recovery import options as shared
-from acp_recovery.options import Parser
+from acp_recovery.cli import options as shared
+from acp_recovery.cli.options import Parser
 
 _EXIT = "Exit status: 0 passed, 1 a rule was broken, 2 wrong usage or configuration, 3 inconclusive."
 

@@ -3,12 +3,12 @@
 from argparse import Namespace
 
 from acp_recovery.errors import ExitStatus
-from acp_recovery.harness.janitor import shared_folder
-from acp_recovery.planning import plan_run
+from acp_recovery.isolation.cleanup import shared_folder
 from acp_recovery.plugin.driving import drive
-from acp_recovery.report.ledger import Ledger
 from acp_recovery.report.terminal import say, show_summary
 from acp_recovery.report.verdict import exit_status
+from acp_recovery.run.plan import plan_run
+from acp_recovery.run.recording import Ledger
 
 
 def main(options: Namespace) -> ExitStatus:

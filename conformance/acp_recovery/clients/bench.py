@@ -7,12 +7,12 @@ import msgspec
 
 from acp_recovery.clients.job import Job
 from acp_recovery.clients.runner import Runner
-from acp_recovery.harness.lab import Outcome
-from acp_recovery.harness.lab_process import Bench, Room, serve
-from acp_recovery.harness.recorder import Abandon
 from acp_recovery.history import events as ev
 from acp_recovery.history.file import dump_history
+from acp_recovery.history.recorder import Abandon
 from acp_recovery.rules.judge import judge
+from acp_recovery.run.worker import Outcome
+from acp_recovery.run.worker_main import Bench, Room, serve
 
 
 async def examine(room: Room, encoded_job: bytes) -> Outcome:

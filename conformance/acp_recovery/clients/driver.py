@@ -6,13 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from acp_recovery.clients.wire import RecordedPeer
-from acp_recovery.faults.transport import Pipes
-from acp_recovery.harness.process import Process
-from acp_recovery.harness.recorder import Abandon, Recorder
 from acp_recovery.history.client_events import DRIVER
+from acp_recovery.history.recorder import Abandon, Recorder
+from acp_recovery.isolation.process import Process
 from acp_recovery.protocol.jsonrpc import Json, RpcError, dig
 from acp_recovery.rules.rule import excerpt
+from acp_recovery.transports.recording import RecordedPeer
+from acp_recovery.transports.transport import Pipes
 
 _CLOSING_SECONDS = 15.0
 _CONTRACT = "The driver's contract is in docs/recovering-clients.md."

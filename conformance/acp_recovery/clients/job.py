@@ -4,12 +4,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from acp_recovery.clients.profile import ClientProfile
-from acp_recovery.clients.scenario import Scenario
-from acp_recovery.harness.lab import Setup
+from acp_recovery.config.client_profile import ClientProfile
 from acp_recovery.history.events import Facts, Header
 from acp_recovery.protocol.requests import Capabilities
 from acp_recovery.report.model import Subject
+from acp_recovery.run.worker import Setup
+from acp_recovery.scenario.client_steps import Scenario
 
 
 class Job(Struct, frozen=True):

@@ -8,21 +8,21 @@ from contextlib import suppress
 
 import psutil
 
-from acp_recovery.clients import scenario as steps
-from acp_recovery.clients.agent import FaultyAgent
 from acp_recovery.clients.driver import Driver
-from acp_recovery.clients.profile import ClientProfile
-from acp_recovery.clients.wire import padding
-from acp_recovery.faults import process as processes
-from acp_recovery.harness.recorder import Abandon, Recorder
-from acp_recovery.harness.sandbox import Sandbox
+from acp_recovery.clients.faulty_agent import FaultyAgent
+from acp_recovery.config.client_profile import ClientProfile
 from acp_recovery.history import events as ev
 from acp_recovery.history.client_events import fault_kind
+from acp_recovery.history.client_view import BLOCK_BREAK, ClientStory
+from acp_recovery.history.recorder import Abandon, Recorder
+from acp_recovery.isolation import killing as processes
+from acp_recovery.isolation.sandbox import Sandbox
 from acp_recovery.protocol.jsonrpc import Json
-from acp_recovery.rules.client.story import BLOCK_BREAK, ClientStory
 from acp_recovery.rules.client.turns import CHANCES, MOST_REQUESTS
 from acp_recovery.rules.rule import excerpt
+from acp_recovery.scenario import client_steps as steps
 from acp_recovery.scenario.markers import Label
+from acp_recovery.transports.recording import padding
 
 _DOES_NOT_SEED = "The client does not seed a new session, and this scenario is about seeds."
 # Nothing says when a client has noticed a death. The rules hold either way, so this only keeps the agent truly idle.

@@ -5,13 +5,13 @@ from typing import Literal, NamedTuple, get_args
 
 import tomli_w
 
+from acp_recovery.agents.diagnosis import Step, diagnose, stray_advice
+from acp_recovery.agents.facts import remembered_in
+from acp_recovery.config.target import Target
 from acp_recovery.doctor.tools import as_table, suggest_shell, tools_offered
-from acp_recovery.harness import tool
-from acp_recovery.harness.contact import remembered_in
-from acp_recovery.harness.diagnosis import Step, diagnose, stray_advice
-from acp_recovery.harness.target import Target
 from acp_recovery.history import events as ev
-from acp_recovery.history.story import Story
+from acp_recovery.history.agent_view import Story
+from acp_recovery.model import tool
 from acp_recovery.rules.rule import excerpt, listed
 from acp_recovery.tomlfile import nearest
 

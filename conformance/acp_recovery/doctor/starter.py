@@ -7,10 +7,10 @@ import msgspec
 import tomli_w
 from msgspec.structs import replace
 
+from acp_recovery.config.masking import masked
+from acp_recovery.config.profile import ShellTool, WebSocket
+from acp_recovery.config.target import Target
 from acp_recovery.errors import UsageError
-from acp_recovery.harness.masking import masked
-from acp_recovery.harness.profile import ShellTool, WebSocket
-from acp_recovery.harness.target import Target
 from acp_recovery.protocol.jsonrpc import Json
 
 _HEAD = "# A profile for acp-recovery. ${model_url} (no trailing /v1), ${home} and ${cwd} are filled in.\n"

@@ -4,9 +4,9 @@ import re
 
 import msgspec
 
-from acp_recovery.harness.profile import ShellTool
+from acp_recovery.config.profile import ShellTool
+from acp_recovery.history.agent_view import Story
 from acp_recovery.history.events import ToolsOffered
-from acp_recovery.history.story import Story
 from acp_recovery.protocol.jsonrpc import Json, dig
 
 # The likeliest first.

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
+from acp_recovery.history.agent_view import Story
 from acp_recovery.history.episodes import Recovery
 from acp_recovery.history.events import History
-from acp_recovery.history.story import Story
 from acp_recovery.history.transcript import Transcript, unmarked
 from acp_recovery.protocol.jsonrpc import dig, objects
 from acp_recovery.protocol.updates import Text, ToolUpdate

@@ -8,9 +8,9 @@ import pytest
 
 from acp_recovery.plugin.gathering import Gatherer
 from acp_recovery.plugin.plan import Plan
-from acp_recovery.report.ledger import Ledger
 from acp_recovery.report.model import Report
 from acp_recovery.report.terminal import progress
+from acp_recovery.run.recording import Ledger
 
 _MOST_AUTOMATIC_WORKERS = 8
 

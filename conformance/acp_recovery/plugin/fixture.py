@@ -14,19 +14,19 @@ import pytest
 from msgspec.structs import replace
 
 from acp_recovery.errors import UsageError
-from acp_recovery.harness.janitor import shared_folder
-from acp_recovery.harness.job import job_for
-from acp_recovery.harness.lab import Outcome
 from acp_recovery.history.events import History
 from acp_recovery.history.file import parse_history
+from acp_recovery.isolation.cleanup import shared_folder
 from acp_recovery.plugin.items import Worker, end_test
 from acp_recovery.plugin.plan import Entry
 from acp_recovery.plugin.settings import INI, options_of
 from acp_recovery.report.model import Result
 from acp_recovery.report.terminal import say
-from acp_recovery.report.text import harmless
+from acp_recovery.run.worker import Outcome
 from acp_recovery.scenario.catalogue import load_scenario
 from acp_recovery.scenario.steps import Scenario, Step
+from acp_recovery.subject import job_for
+from acp_recovery.text import harmless
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,8 @@ class Agent:
     """The agent, contacted once for all the tests of a worker."""
 
     def __init__(self, config: pytest.Config, cleanup: ExitStack) -> None:
-        from acp_recovery.planning import plan_contact
-        from acp_recovery.targeting import target_of
+        from acp_recovery.config.resolve import target_of
+        from acp_recovery.run.plan import plan_contact
 
         # Falling back on the reference agent would pass a project's tests without running its code.
         if not config.getini(INI).strip() and not config.getoption("acp"):

@@ -7,12 +7,12 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from acp_recovery.harness.lab import Outcome
 from acp_recovery.plugin.items import NODE
 from acp_recovery.plugin.plan import Plan
-from acp_recovery.report.ledger import Ledger
 from acp_recovery.report.model import Report, Result
-from acp_recovery.report.text import counted
+from acp_recovery.run.recording import Ledger
+from acp_recovery.run.worker import Outcome
+from acp_recovery.text import counted
 
 PLAN_KEY = "acp_recovery_plan"
 OUTCOME = "acp_recovery_outcome"

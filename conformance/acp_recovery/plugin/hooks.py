@@ -7,15 +7,15 @@ import msgspec
 import pytest
 
 from acp_recovery.errors import ExitStatus, UsageError
-from acp_recovery.harness.janitor import shared_folder
+from acp_recovery.isolation.cleanup import shared_folder
 from acp_recovery.plugin.gathering import OUTCOME, PLAN_KEY, Gatherer
 from acp_recovery.plugin.items import NODE, Catalogue, ScenarioItem, Worker
 from acp_recovery.plugin.plan import Plan
 from acp_recovery.plugin.settings import INI, options_of
-from acp_recovery.report.ledger import Ledger
 from acp_recovery.report.terminal import say, summary_text
-from acp_recovery.report.text import harmless
 from acp_recovery.report.verdict import exit_status
+from acp_recovery.run.recording import Ledger
+from acp_recovery.text import harmless
 
 WORKER = pytest.StashKey[Worker]()
 
@@ -65,7 +65,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
 
 
 def _plan_from_options(config: pytest.Config) -> Plan:
-    from acp_recovery.planning import plan_run
+    from acp_recovery.run.plan import plan_run
 
     if not config.getini(INI).strip() and not config.getoption("acp"):
         raise UsageError(f'name the agent, as in --acp "-- ./my-agent", or under {INI} in pytest\'s settings.')

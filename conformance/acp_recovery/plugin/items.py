@@ -8,11 +8,11 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from acp_recovery.harness.lab import Lab, LabFailed, Outcome
 from acp_recovery.plugin.plan import Entry, Plan
 from acp_recovery.report.model import Result
 from acp_recovery.report.terminal import describe_drift, describe_result
-from acp_recovery.report.text import harmless
+from acp_recovery.run.worker import Lab, LabFailed, Outcome
+from acp_recovery.text import harmless
 
 NODE = "acp-recovery"
 

@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from acp_recovery.harness.lab import Setup
 from acp_recovery.history.events import Facts
 from acp_recovery.report.baseline import Baseline
 from acp_recovery.report.model import Result, Run, Subject
+from acp_recovery.run.worker import Setup
 from acp_recovery.scenario.steps import Level
 
 

@@ -7,8 +7,8 @@ from contextlib import chdir, contextmanager
 
 import pytest
 
+from acp_recovery.cli.options import Parser, add_run_options
 from acp_recovery.errors import UsageError
-from acp_recovery.options import Parser, add_run_options
 
 INI = "acp_options"
 

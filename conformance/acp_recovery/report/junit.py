@@ -6,7 +6,7 @@ from acp_recovery.report import wording
 from acp_recovery.report.causes import causes_of
 from acp_recovery.report.model import Report, Result
 from acp_recovery.report.terminal import describe_cause, describe_drift, describe_result
-from acp_recovery.report.text import harmless, one_line
+from acp_recovery.text import harmless, one_line
 
 
 def render(report: Report) -> str:

@@ -7,7 +7,7 @@ from itertools import groupby
 from acp_recovery.report import wording
 from acp_recovery.report.causes import Cause, causes_of
 from acp_recovery.report.model import Report
-from acp_recovery.report.text import counted, harmless, one_line
+from acp_recovery.text import counted, harmless, one_line
 
 # GitHub refuses a comment of over 65,536 characters.
 MAX_CHARACTERS = 60_000

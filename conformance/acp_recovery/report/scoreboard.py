@@ -9,7 +9,7 @@ from acp_recovery.report import wording
 from acp_recovery.report.causes import causes_of
 from acp_recovery.report.markdown import code, escaped, table
 from acp_recovery.report.model import Report, Result
-from acp_recovery.report.text import counted
+from acp_recovery.text import counted
 
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.:/~}-])(?:/[^\s/\"']+)+/([^\s/\"']+)")
 _MARKS = {"passed": "✓", "failed": "✗", "skipped": "-", "inconclusive": "?"}

@@ -11,7 +11,7 @@ from typing import TextIO
 from acp_recovery.report import wording
 from acp_recovery.report.causes import Cause, causes_of
 from acp_recovery.report.model import Drift, Report, Result
-from acp_recovery.report.text import clipped, harmless, one_line
+from acp_recovery.text import clipped, harmless, one_line
 
 _WIDTH = 116
 _LONGEST_TEXT = 4000

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import get_args
 
 from acp_recovery.report.model import Drift, Report, Result, Status
-from acp_recovery.report.text import counted
+from acp_recovery.text import counted
 
 
 def status_of(result: Result) -> str:

@@ -2,8 +2,8 @@
 
 from typing import Any, TypeVar
 
+from acp_recovery.history.agent_view import Story
 from acp_recovery.history.events import Abandoned, History, Remark, Started
-from acp_recovery.history.story import Story
 from acp_recovery.protocol.schema import schema_for
 from acp_recovery.report.model import Finding, Result, Status
 from acp_recovery.rules.agent import AGENT_RULES, Case

@@ -37,7 +37,7 @@ def _line(field: tuple[str, object]) -> str:
 
 
 def catalogue() -> list[Scenario]:
-    scenarios = map(load_scenario, bundled.SCENARIOS.glob("*/*.toml"))
+    scenarios = (load_scenario(path) for level in LEVELS for path in (bundled.SCENARIOS / level).glob("*.toml"))
     return sorted(scenarios, key=lambda scenario: (LEVELS.index(scenario.level), scenario.id))
 
 

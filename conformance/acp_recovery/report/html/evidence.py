@@ -12,7 +12,7 @@ from acp_recovery.history.file import parse_history
 from acp_recovery.report.html.sides import Sides, sides_of
 from acp_recovery.report.html.timeline import LANES, Step, timeline
 from acp_recovery.report.model import Finding, Result
-from acp_recovery.report.text import clipped
+from acp_recovery.text import clipped
 
 _LONGEST_EVENT = 600
 _MOST_CHANGES = 3

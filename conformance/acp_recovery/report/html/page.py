@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from acp_recovery.report import wording
 from acp_recovery.report.causes import causes_of
 from acp_recovery.report.model import Report, Result
-from acp_recovery.report.text import clipped, counted, harmless
 from acp_recovery.scenario.steps import LEVELS
+from acp_recovery.text import clipped, counted, harmless
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from acp_recovery.history.agent_view import Story
 from acp_recovery.history.episodes import Recovery
 from acp_recovery.history.events import History
-from acp_recovery.history.owed import Debt
-from acp_recovery.history.story import Story
+from acp_recovery.history.expected import Debt
 from acp_recovery.history.transcript import ShownCall, Transcript, unmarked
 from acp_recovery.report.html.timeline import unmarked_excerpt
 from acp_recovery.report.model import Finding

@@ -11,8 +11,8 @@ from acp_recovery.history import events as ev
 from acp_recovery.history.client_events import DRIVER
 from acp_recovery.protocol.jsonrpc import Json, dig
 from acp_recovery.protocol.updates import Other, State, Text, ToolUpdate, read_update, text_of
-from acp_recovery.report.text import counted, one_line
 from acp_recovery.scenario.markers import PATTERN, labels_in
+from acp_recovery.text import counted, one_line
 
 LANES = {"agent": ("client", "agent", "model", "tool", "fault"), "client": ("user", "client", "agent", "fault")}
 MOST_STEPS = 48

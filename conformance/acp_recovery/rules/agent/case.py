@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from acp_recovery.history.agent_view import Story
 from acp_recovery.history.episodes import Recovery, Turn
 from acp_recovery.history.events import Header, ModelAsked
-from acp_recovery.history.owed import Debt
-from acp_recovery.history.story import Story
+from acp_recovery.history.expected import Debt
 from acp_recovery.protocol.schema import Schema
 from acp_recovery.rules.rule import Rulebook
 

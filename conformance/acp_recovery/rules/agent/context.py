@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from acp_recovery.history.agent_view import Story
 from acp_recovery.history.episodes import Turn
 from acp_recovery.history.events import ModelAsked
-from acp_recovery.history.owed import Debt, markers_in
-from acp_recovery.history.story import Story
+from acp_recovery.history.expected import Debt, markers_in
 from acp_recovery.rules.agent.case import LOADING, Case, next_turn, rule, unbroken_v1
 from acp_recovery.rules.rule import HELD, Broken, Outcome, excerpt, listed
 from acp_recovery.scenario.markers import Label, label_of, labels_in

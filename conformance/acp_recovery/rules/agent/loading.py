@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from acp_recovery.history.agent_view import Story
 from acp_recovery.history.episodes import Recovery
-from acp_recovery.history.owed import Debt
-from acp_recovery.history.story import Story
+from acp_recovery.history.expected import Debt
 from acp_recovery.protocol.jsonrpc import NOT_FOUND, dig
 from acp_recovery.protocol.updates import ReplayComplete, State, Text, ToolUpdate
 from acp_recovery.rules.agent.case import LOADING, RESUMING, Case, in_v2, rule

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from acp_recovery.history.episodes import Recovery
-from acp_recovery.history.owed import Debt, Message
-from acp_recovery.history.signals import signals
+from acp_recovery.history.expected import Debt, Message
+from acp_recovery.history.notices import signals
 from acp_recovery.history.transcript import Transcript, unmarked
 from acp_recovery.rules.agent.case import LOADING, RESUMING, Case, rule, unbroken_v1
 from acp_recovery.rules.rule import HELD, Broken, Outcome, excerpt, listed

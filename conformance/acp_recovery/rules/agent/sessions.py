@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from acp_recovery.history.episodes import Episode, Turn
-from acp_recovery.history.owed import markers_in
+from acp_recovery.history.expected import markers_in
 from acp_recovery.protocol.settings import chosen_by, current_settings
 from acp_recovery.rules.agent.case import Case, next_turn, rule
 from acp_recovery.rules.agent.context import context_outcome

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from acp_recovery.history.agent_view import Story
 from acp_recovery.history.episodes import Recovery
-from acp_recovery.history.owed import Debt, markers_in
-from acp_recovery.history.story import Story
+from acp_recovery.history.expected import Debt, markers_in
 from acp_recovery.history.transcript import ShownCall
 from acp_recovery.protocol.updates import ToolUpdate
 from acp_recovery.rules.agent.case import Case, rule

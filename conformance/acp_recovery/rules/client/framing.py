@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from acp_recovery.rules.client.story import ClientStory, rule
+from acp_recovery.history.client_view import ClientStory, rule
 from acp_recovery.rules.rule import HELD, Broken, Outcome, excerpt
 
 

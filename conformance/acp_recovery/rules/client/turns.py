@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from acp_recovery.rules.client.story import ClientStory, Prompt, Turn, rule
+from acp_recovery.history.client_view import ClientStory, Prompt, Turn, rule
 from acp_recovery.rules.rule import HELD, Broken, Outcome, excerpt
 from acp_recovery.scenario.markers import labels_in
 

@@ -1,0 +1,71 @@
+"""Whether a scenario applies to an agent, and can be carried out, as far as that is known before it runs."""
+
+from collections.abc import Iterator, Sequence
+
+from acp_recovery.config.target import Target
+from acp_recovery.history.events import Abandoned, Facts
+from acp_recovery.scenario import steps
+from acp_recovery.scenario.steps import Scenario
+
+NO_TOOL = "The test tool never ran in this agent. `acp-recovery doctor` says what to put in the profile."
+
+
+def obstacle(scenario: Scenario, target: Target, facts: Facts, *, own_disk: bool) -> Abandoned | None:
+    actions = scenario.actions()
+    for reason in _reasons_to_skip(scenario, actions, target, facts, own_disk):
+        return Abandoned(status="skipped", reason=reason)
+    if facts.store_problem and needs_store(actions):
+        return Abandoned(status="inconclusive", reason=facts.store_problem)
+    if not facts.tool_works and any(map(_aims_at_tool, actions)):
+        return Abandoned(status="inconclusive", reason=NO_TOOL)
+    return None
+
+
+def needs_store(actions: Sequence[steps.Action]) -> bool:
+    """A full disk counts: to a store that is somewhere else it is no fault, and the pass would be empty."""
+    return any(isinstance(a, steps.StoreFault) or (isinstance(a, steps.Turn) and a.disk_full) for a in actions)
+
+
+def _reasons_to_skip(
+    scenario: Scenario, actions: list[steps.Action], target: Target, facts: Facts, own_disk: bool
+) -> Iterator[str]:
+    turns = [action for action in actions if isinstance(action, steps.Turn)]
+    recoveries = [action for action in actions if isinstance(action, steps.Recover)]
+    blows = {str(action.by) for action in actions if isinstance(action, steps.Turn | steps.Stop | steps.Recover)}
+    kinds = {type(action) for action in actions}
+    needs_files = needs_store(actions)
+    if target.transport == "stdio" and any(blow.startswith("ws-") for blow in blows):
+        yield "It needs --transport ws."
+    if target.transport == "ws" and blows & {"drop-stdin", "drop-stdout"}:
+        yield "It needs --transport stdio."
+    if steps.Retry in kinds and target.protocol < 2:
+        yield "It needs --protocol 2."
+    if target.url and (scenario.needs_process or needs_files or blows & {"kill", "terminate"}):
+        yield "It needs the agent's process or files, which --url does not give."
+    if steps.Upgrade in kinds and not target.previous:
+        yield "It needs --previous."
+    if not facts.capabilities.resume and not all(recovery.replay for recovery in recoveries):
+        yield "The agent does not claim session/resume."
+    if not facts.capabilities.load and any(recovery.by or recovery.slow_reader for recovery in recoveries):
+        yield "The agent does not claim session/load, so there is no replay to disturb."
+    if target.profile.launch_dir and any(recovery.elsewhere for recovery in recoveries):
+        yield "The profile's launch_dir fixes where the agent starts."
+    if target.model == "own" and (needs_files or steps.Configure in kinds or any(map(_needs_script, turns))):
+        yield "It needs the scripted model."
+    if any(turn.disk_full for turn in turns) and not own_disk:
+        yield "It needs a mount namespace, which this machine does not allow."
+    if facts.tool_works and not facts.asks_permission and any(turn.at == "permission" for turn in turns):
+        yield "The agent does not ask for permission to run the test tool."
+
+
+def _needs_script(turn: steps.Turn) -> bool:
+    """An own model also costs money, so it gets no long or large conversation."""
+    parallel = any(len(calls) > 1 for calls in turn.tools)
+    scripted_texts = turn.answer or turn.result or turn.largest
+    return bool(turn.at not in (None, "mid-request") or scripted_texts or parallel or turn.repeat > 20)
+
+
+def _aims_at_tool(action: steps.Action) -> bool:
+    if isinstance(action, steps.Damage):
+        return action.of in ("remark", "call", "result")
+    return isinstance(action, steps.Turn) and action.at in steps.TOOL_POINTS

@@ -1,0 +1,86 @@
+"""All of the faulty agent that outlives a connection."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import count
+
+from acp_recovery.history import events as ev
+from acp_recovery.history.client_events import Target, fault_kind
+from acp_recovery.history.recorder import Recorder
+from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, NOT_FOUND, RpcError
+from acp_recovery.protocol.updates import Role
+from acp_recovery.scenario.client_steps import Fault, Scenario
+from acp_recovery.scenario.markers import Label, labels_in
+from acp_recovery.transports.recording import padding
+
+
+@dataclass
+class Message:
+    role: Role
+    id: str
+    text: str
+
+
+@dataclass
+class Session:
+    """`keys` maps each idempotency key to its message. `unanswered` holds those whose turn was cut short."""
+
+    id: str
+    messages: list[Message] = field(default_factory=list)
+    keys: dict[str, Message] = field(default_factory=dict)
+    unanswered: set[str] = field(default_factory=set)
+
+    def add(self, role: Role, text: str) -> Message:
+        self.messages.append(Message(role, f"message-{len(self.messages) + 1}", text))
+        return self.messages[-1]
+
+
+class Memory:
+    """`turn` and `size` are those of the user's current turn. `patience` is how long the client was asked to wait."""
+
+    def __init__(self, scenario: Scenario, recorder: Recorder, patience: float) -> None:
+        self.scenario, self.recorder, self.patience = scenario, recorder, patience
+        self.turn = self.size = 0
+        self.sessions: dict[str, Session] = {}
+        self.miss_code = NOT_FOUND
+        self.waiting: list[Fault] = []
+        self.lasting: list[Fault] = []
+        self.crashes: list[Exception] = []
+        self._numbers = count(1)
+        self._answers: Counter[int] = Counter()
+
+    def create(self) -> Session:
+        session = Session(f"session-{next(self._numbers)}")
+        self.sessions[session.id] = session
+        return session
+
+    def find(self, session_id: str) -> Session:
+        if session_id in self.sessions:
+            return self.sessions[session_id]
+        cause = f"Session not found: {session_id}"
+        if self.miss_code == INTERNAL_ERROR:
+            # As the SDKs report an exception of the agent's.
+            raise RpcError(INTERNAL_ERROR, "Internal error", {"details": cause})
+        raise RpcError(self.miss_code, cause, {"sessionId": session_id})
+
+    def strike(self, *targets: Target) -> Fault | None:
+        """The fault that lands on this request, if any."""
+        fault = next((fault for fault in [*self.lasting, *self.waiting] if fault.on in targets), None)
+        if fault is None:
+            return None
+        if fault not in self.lasting:
+            self.waiting.remove(fault)
+            self.lasting += [fault] if fault.lasting else []
+        self.recorder.add(ev.Fault, kind=fault_kind(fault.on, fault.effect))
+        return fault
+
+    def is_seed(self, prompt: str) -> bool:
+        return any(label.turn < self.turn for label in labels_in(prompt))
+
+    def answer_to(self, prompt: str, extra: int = 0) -> str:
+        """A prompt without the current message, such as a seed sent ahead of it, gets an answer with no marker."""
+        if Label("user", self.turn) not in labels_in(prompt):
+            return "Noted, with thanks."
+        self._answers[self.turn] += 1
+        label = Label("answer", self.turn, self._answers[self.turn] - 1)
+        return label.wrap(f"That is done. {padding(self.size + extra)}".rstrip())

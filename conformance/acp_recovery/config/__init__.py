@@ -1,0 +1,1 @@
+"""What the user asked for: the options, profiles, installed packages and secrets."""

@@ -1,0 +1,108 @@
+"""Groups failures by cause: the rule that broke, and the traits that the scenario still had when it was shrunk.
+
+A cause explains each later failure of its rule in a scenario that has those traits, so only the rest are shrunk.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from acp_recovery.explore.shrinker import Failure
+from acp_recovery.scenario.traits import count_faults, count_turns, traits_of, with_implied
+
+# Failures wait for their turn with their histories, so only the smallest of each rule are kept.
+_MOST_WAITING = 8
+# More than this, in a scenario that was not shrunk to the end, are mostly chance and would make a misleading name.
+_MOST_UNPROVEN_TRAITS = 2
+
+
+@dataclass
+class Cause:
+    """`times` counts the generated scenarios that it explains. It is `known_as` a name in the baseline, if any fits."""
+
+    failure: Failure
+    shrunk: bool
+    known_as: str = ""
+    times: int = 1
+
+    @cached_property
+    def traits(self) -> frozenset[str]:
+        return frozenset(self.known_as.split(".")[1:]) if self.known_as else traits_of(self.failure.actions)
+
+    @property
+    def name(self) -> str:
+        words = sorted(self.traits) if self.shrunk or len(self.traits) <= _MOST_UNPROVEN_TRAITS else ["not-shrunk"]
+        return self.known_as or ".".join([self.failure.finding.rule, *words])
+
+    def explains(self, failure: Failure) -> bool:
+        alike = self.failure.finding.rule == failure.finding.rule and (self.failure.is_error or not failure.is_error)
+        return alike and self.traits <= with_implied(traits_of(failure.actions))
+
+
+class Causes:
+    """No time goes on shrinking what a baseline has: the causes that are `known`, and all of an `accepted` rule."""
+
+    def __init__(self, known: Iterable[str] = (), accepted: Callable[[str], bool] = lambda _: False) -> None:
+        self.found: dict[str, Cause] = {}
+        self._known, self._accepted = sorted(known), accepted
+        self._waiting: list[Failure] = []
+        self._taken: set[str] = set()
+
+    def note(self, failure: Failure) -> None:
+        if not self._counted(failure):
+            self._waiting = sorted([*self._waiting, failure], key=_urgency)
+            for surplus in [f for f in self._waiting if f.finding.rule == failure.finding.rule][_MOST_WAITING:]:
+                self._waiting.remove(surplus)
+
+    def take(self, *, only_news: bool = False) -> Failure | None:
+        """A failure to shrink, and then to `settle`. News is an error of a rule that has no cause yet."""
+        explained = {cause.failure.finding.rule for cause in self.found.values() if cause.failure.is_error}
+        for failure in self._waiting:
+            rule = failure.finding.rule
+            is_news = failure.is_error and rule not in explained
+            if (is_news or not only_news) and rule not in self._taken and not self._accepted(rule):
+                self._waiting.remove(failure)
+                self._taken.add(rule)
+                return failure
+        return None
+
+    def settle(self, failure: Failure, *, shrunk: bool) -> Cause | None:
+        """The cause, if it is new."""
+        self._taken.discard(failure.finding.rule)
+        if self._counted(failure):
+            return None
+        cause = Cause(failure, shrunk)
+        for lesser in [old for old in self.found.values() if not old.known_as and cause.explains(old.failure)]:
+            cause.times += self.found.pop(lesser.name).times
+        if twin := self.found.get(cause.name):
+            cause = min(cause, twin, key=lambda each: _urgency(each.failure))
+        self.found[cause.name] = cause
+        waiting, self._waiting = self._waiting, []
+        for each in waiting:
+            self.note(each)
+        return cause
+
+    def settle_the_rest(self) -> None:
+        """When time is up, the smallest failure of each rule that nothing explains stands as it is."""
+        rest: dict[str, Failure] = {}
+        for failure in self._waiting:
+            rest.setdefault(failure.finding.rule, failure)
+        for failure in rest.values():
+            self.settle(failure, shrunk=False)
+
+    def _counted(self, failure: Failure) -> bool:
+        """Count it towards the cause that explains it, if there is one."""
+        for cause in self.found.values():
+            if cause.explains(failure):
+                cause.times += 1
+                return True
+        for name in (name for name in self._known if name.partition(".")[0] == failure.finding.rule):
+            if (cause := Cause(failure, shrunk=False, known_as=name)).explains(failure):
+                self.found[name] = cause
+                return True
+        return False
+
+
+def _urgency(failure: Failure) -> tuple[bool, int, int]:
+    actions = failure.actions
+    return not failure.is_error, count_faults(actions) + count_turns(actions), len(failure.outcome.history)

@@ -1,1 +1,0 @@
-"""What the suite breaks: processes, transports and stores."""

@@ -1,6 +1,0 @@
-"""A module for each provider's wire format. docs/scripted-model.md gives the source of each refusal."""
-
-from acp_recovery.harness.model.dialects import anthropic, chat, gemini, responses
-from acp_recovery.harness.model.exchange import Dialect
-
-DIALECTS: tuple[Dialect, ...] = (chat, anthropic, responses, gemini)

@@ -1,0 +1,1 @@
+"""Keeps the program under test away from the machine: namespaces, the sandbox, its processes and their cleanup."""

@@ -1,0 +1,115 @@
+"""One run of the program under test.
+
+It has plain pipes and a thread that waits for it: asyncio's subprocesses report no exit while a daemon holds a pipe.
+"""
+
+import asyncio
+import codecs
+import errno
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from acp_recovery.history.events import Exited, Started, Stderr
+from acp_recovery.history.recorder import Abandon, Recorder
+from acp_recovery.isolation import killing as faults
+
+KEPT_STDERR_BYTES = 256 * 1024
+_TAIL = 1500
+# Each read is an event, so even a read of one byte counts for this much.
+_LEAST_READ = 64
+
+
+class Process(asyncio.Protocol):
+    """With `stdio` its stdin and stdout are pipes for the caller. Otherwise stdout is recorded along with stderr."""
+
+    def __init__(
+        self, number: int, command: Sequence[str], env: Mapping[str, str], cwd: Path, recorder: Recorder, *, stdio: bool
+    ) -> None:
+        self.number = number
+        self.status: int | None = None
+        self._recorder = recorder
+        self._stderr_bytes = 0
+        self._tail = b""
+        self._stderr: asyncio.BaseTransport | None = None
+        self._stderr_ended = False
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._family: set[psutil.Process] = set()
+        try:
+            self.popen = subprocess.Popen(
+                command,
+                env=env,
+                cwd=cwd,
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE if stdio else subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except OSError as error:
+            # The program was found before the run began, so what is missing or unfit is its interpreter.
+            hint = " Check the #! line at its top." if error.errno in (errno.ENOENT, errno.ENOEXEC) else ""
+            raise Abandon(f"{command[0]} could not be started: {error.strerror}.{hint}") from None
+        recorder.add(Started, process=number)
+
+    @property
+    def stderr_tail(self) -> str:
+        return self._tail.decode(errors="replace")
+
+    async def watch(self) -> None:
+        loop = asyncio.get_running_loop()
+        threading.Thread(target=lambda: loop.call_soon_threadsafe(self._exited, self.popen.wait()), daemon=True).start()
+        self._stderr, _ = await loop.connect_read_pipe(lambda: self, self.popen.stderr or self.popen.stdout)
+
+    def data_received(self, data: bytes) -> None:
+        """A log may be of any length: what is not kept costs nothing, and changes no verdict."""
+        self._tail = (self._tail + data[-_TAIL:])[-_TAIL:]
+        if (room := KEPT_STDERR_BYTES - self._stderr_bytes) > 0:
+            self._recorder.add(Stderr, process=self.number, text=self._decoder.decode(data[:room]))
+            self._stderr_bytes += max(len(data), _LEAST_READ)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stderr_ended = True
+        self._recorder.wake()
+
+    def note_family(self) -> None:
+        """Call it before anything that may end the process, because its children then lose their parent."""
+        if self.status is None:
+            self._family.update(faults.family_of(self.popen.pid))
+
+    def terminate(self) -> None:
+        if self.status is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.popen.pid, signal.SIGTERM)
+
+    async def ends_within(self, seconds: float) -> bool:
+        """Children get a moment too: one of them may be the one that writes the store."""
+        if not await self._recorder.within(seconds, lambda: self.status is not None):
+            return False
+        await self._recorder.poll(min(seconds, 1.0), lambda: not any(map(faults.is_alive, self._family)))
+        return True
+
+    async def last_words(self) -> str:
+        """How it ended, if it has, and the end of its stderr."""
+        await self._recorder.within(1.0, lambda: self.status is not None and self._stderr_ended)
+        ending = "" if self.status is None else f" It exited with status {self.status}."
+        return f"{ending} The end of its stderr:\n{self.stderr_tail.strip()}" if self.stderr_tail.strip() else ending
+
+    async def kill(self) -> None:
+        self.note_family()
+        faults.kill(self._family)
+        await self._recorder.poll(5.0, lambda: self.status is not None, every=0.002)
+        if self._stderr is not None:
+            self._stderr.close()
+        if self.popen.stdin is not None and self.popen.stderr is None:
+            self.popen.stdin.close()
+
+    def _exited(self, status: int) -> None:
+        self.status = status
+        self._recorder.add(Exited, process=self.number, status=status)

@@ -1,0 +1,102 @@
+"""The throwaway folders and the environment of the program under test."""
+
+import os
+import shutil
+import stat
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from acp_recovery.isolation.namespaces import Isolation, mount_disk
+
+DISK_BYTES = 2 * 1024**3
+
+_DUMMY_KEY = "acp-recovery-dummy-key"
+
+
+class Sandbox:
+    """Its paths never change, because agents store absolute ones. `cache` may be shared, and outlives a `reset`."""
+
+    def __init__(self, root: Path, isolation: Isolation) -> None:
+        self.root = root
+        self.has_own_disk = isolation.disk
+        self.home, self.cwd, self.tmp, self.elsewhere = (root / name for name in ("home", "work", "tmp", "elsewhere"))
+        root.mkdir()
+        if self.has_own_disk:
+            mount_disk(root, DISK_BYTES)
+
+    def reset(self, files: Mapping[str, str]) -> None:
+        self._empty()
+        for folder in (self.home, self.cwd, self.tmp, self.elsewhere):
+            folder.mkdir(mode=0o700)
+        for name, text in files.items():
+            path = self.home / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+
+    def environment(self, search_path: str, cache: Path | None) -> dict[str, str]:
+        cache = cache or self.home / ".cache"
+        folders = {
+            "HOME": self.home,
+            "TMPDIR": self.tmp,
+            "XDG_RUNTIME_DIR": self.tmp,
+            "XDG_CONFIG_HOME": self.home / ".config",
+            "XDG_DATA_HOME": self.home / ".local/share",
+            "XDG_STATE_HOME": self.home / ".local/state",
+            "XDG_CACHE_HOME": cache,
+            "NODE_COMPILE_CACHE": cache / "node-compile-cache",
+        }
+        return {"PATH": search_path} | {name: str(folder) for name, folder in folders.items()}
+
+    def save(self, copy: Path) -> None:
+        shutil.copytree(self.root, copy, symlinks=True, copy_function=_copy_if_regular)
+
+    def restore(self, copy: Path) -> None:
+        self._empty()
+        shutil.copytree(copy, self.root, symlinks=True, dirs_exist_ok=True)
+
+    def fill_disk(self) -> None:
+        mount_disk(self.root, max(shutil.disk_usage(self.root).used, 1), again=True)
+
+    def free_disk(self) -> None:
+        mount_disk(self.root, DISK_BYTES, again=True)
+
+    def _empty(self) -> None:
+        if self.has_own_disk:
+            self.free_disk()
+        remove_tree(self.root)
+        self.root.mkdir(exist_ok=True)
+
+
+def model_variables(model_url: str) -> dict[str, str]:
+    """The variables that providers' own clients read."""
+    return {
+        "OPENAI_BASE_URL": f"{model_url}/v1",
+        "OPENAI_API_BASE": f"{model_url}/v1",
+        "OPENAI_API_KEY": _DUMMY_KEY,
+        "OPENAI_MODEL": "scripted",
+        "ANTHROPIC_BASE_URL": model_url,
+        "ANTHROPIC_API_KEY": _DUMMY_KEY,
+        "GOOGLE_GEMINI_BASE_URL": model_url,
+        "GEMINI_API_KEY": _DUMMY_KEY,
+    }
+
+
+def remove_tree(root: Path) -> None:
+    """Also what an agent made read-only, or nested too deeply for Python. A mount point is emptied and stays."""
+    if root.is_symlink():
+        root.unlink()
+    with suppress(RecursionError):
+        shutil.rmtree(root, ignore_errors=True)
+    with suppress(FileNotFoundError):
+        if root.stat().st_mode & 0o700 != 0o700 or any(root.iterdir()):
+            # Folders only: a file may be a hard link to one of the user's.
+            unlock = ["find", str(root), "-type", "d", "!", "-perm", "-700", "-exec", "chmod", "700", "{}", ";"]
+            for command in (unlock, ["rm", "-rf", str(root)]):
+                subprocess.run(command, env={"PATH": os.defpath}, capture_output=True, check=False)
+
+
+def _copy_if_regular(source: str, target: str) -> None:
+    if stat.S_ISREG(os.lstat(source).st_mode):
+        shutil.copy2(source, target)

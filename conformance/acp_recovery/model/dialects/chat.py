@@ -1,0 +1,130 @@
+"""OpenAI chat completions, with the `reasoning_content` that compatible servers add."""
+
+import time
+from collections.abc import Iterator
+
+from acp_recovery.model.dialects import writing
+from acp_recovery.model.dialects.pairing import unpaired
+from acp_recovery.model.dialects.reading import mapping, objects, route, string, text_of
+from acp_recovery.model.dialects.writing import as_json, data_frame, new_id
+from acp_recovery.model.exchange import Frame, ModelRequest, OfferedTool, Part, Refusal, Reply, ToolCall
+from acp_recovery.protocol.jsonrpc import Json
+
+NAME = "chat"
+REFUSES_LONE_SURROGATES = False
+
+_USAGE = {
+    "prompt_tokens": writing.INPUT_TOKENS,
+    "completion_tokens": writing.OUTPUT_TOKENS,
+    "total_tokens": writing.TOTAL_TOKENS,
+}
+
+error = writing.openai_error
+
+
+def handles(path: str) -> bool:
+    return route(path).endswith("/chat/completions")
+
+
+def read(path: str, body: Json) -> ModelRequest:
+    functions = [mapping(tool["function"]) for tool in objects(body, "tools") if "function" in tool]
+    tools = [OfferedTool(string(function.get("name")), mapping(function.get("parameters"))) for function in functions]
+    form = mapping(body.get("response_format"))
+    wants_json = form.get("type") in ("json_schema", "json_object")
+    choice = body.get("tool_choice")
+    forced = tools[0].name if choice == "required" and tools else mapping(mapping(choice).get("function")).get("name")
+    return ModelRequest(
+        model=string(body.get("model")),
+        parts=[part for message in objects(body, "messages", required=True) for part in _parts(message)],
+        tools=tools,
+        stream=bool(body.get("stream")),
+        json_schema=mapping(mapping(form.get("json_schema")).get("schema")) if wants_json else None,
+        forced_tool=string(forced) or None,
+        usage_chunk=bool(mapping(body.get("stream_options")).get("include_usage")),
+    )
+
+
+def _parts(message: Json) -> Iterator[Part]:
+    role, text = message.get("role"), text_of(message.get("content"))
+    if role in ("tool", "function"):
+        yield Part("result", text, string(message.get("tool_call_id")))
+    elif role == "assistant":
+        if thought := text_of(message.get("reasoning_content") or message.get("reasoning")):
+            yield Part("thought", thought)
+        yield from _answer_parts(message.get("content"))
+        for call in objects(message, "tool_calls"):
+            arguments = mapping(call.get("function")).get("arguments", mapping(call.get("custom")).get("input"))
+            yield Part("call", string(arguments) or as_json(arguments or {}), string(call.get("id")))
+    elif text:
+        yield Part("system" if role in ("system", "developer") else "user", text)
+
+
+def _answer_parts(content: object) -> Iterator[Part]:
+    for block in content if isinstance(content, list) else [content]:
+        if text := text_of(block):
+            yield Part("thought" if mapping(block).get("type") in ("thinking", "reasoning") else "answer", text)
+
+
+def refusals(body: Json, request: ModelRequest) -> list[Refusal]:
+    found: list[Refusal] = []
+    start = 0
+    calls: list[str] = []
+    results: list[str] = []
+    messages: list[Json] = [*body["messages"], {}]  # the empty one closes the last step
+    for index, message in enumerate(messages):
+        if message.get("role") == "tool":
+            results.append(string(message.get("tool_call_id")))
+            continue
+        found += unpaired(f"messages[{start}]", calls, results)
+        start, calls, results = index, [string(call.get("id")) for call in objects(message, "tool_calls")], []
+    return found
+
+
+def _envelope(request: ModelRequest, kind: str) -> Json:
+    return {"id": new_id("chatcmpl-"), "object": kind, "created": int(time.time()), "model": request.model}
+
+
+def _call(call: ToolCall, arguments: str) -> Json:
+    return {"id": call.call_id, "type": "function", "function": {"name": call.tool.name, "arguments": arguments}}
+
+
+def _finish_reason(reply: Reply) -> str:
+    return "tool_calls" if reply.calls else "stop"
+
+
+def whole(request: ModelRequest, reply: Reply) -> Json:
+    text = "".join(reply.chunks)
+    message: Json = {"role": "assistant", "content": None if reply.calls and not text else text, "refusal": None}
+    if reply.thought:
+        message["reasoning_content"] = reply.thought
+    if reply.calls:
+        message["tool_calls"] = [_call(call, as_json(call.arguments)) for call in reply.calls]
+    choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _finish_reason(reply)}
+    return _envelope(request, "chat.completion") | {"choices": [choice], "usage": _USAGE}
+
+
+def frames(request: ModelRequest, reply: Reply) -> Iterator[Frame]:
+    envelope = _envelope(request, "chat.completion.chunk")
+
+    def chunk(delta: Json, finish_reason: str | None = None, *, carries_text: bool = False) -> Frame:
+        choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}
+        # Without `include_usage` a chunk with no choices is unexpected, so usage rides on the last choice.
+        usage = {"usage": _USAGE} if finish_reason and not request.usage_chunk else {}
+        return data_frame(envelope | {"choices": [choice]} | usage, carries_text=carries_text)
+
+    yield chunk({"role": "assistant", "content": ""})
+    if reply.thought:
+        yield chunk({"reasoning_content": reply.thought})
+    for text in reply.chunks:
+        yield chunk({"content": text}, carries_text=True)
+    for index, call in enumerate(reply.calls):
+        yield chunk({"tool_calls": [{"index": index} | _call(call, "")]})
+        yield chunk({"tool_calls": [{"index": index, "function": {"arguments": as_json(call.arguments)}}]})
+    yield chunk({}, _finish_reason(reply))
+    if request.usage_chunk:
+        yield data_frame(envelope | {"choices": [], "usage": _USAGE})
+    yield Frame(b"data: [DONE]\n\n")
+
+
+def housekeeping(method: str, path: str, body: Json) -> Json | None:
+    return writing.model_list() if (method, route(path)) == ("GET", "/models") else None

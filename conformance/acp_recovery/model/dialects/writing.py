@@ -1,0 +1,52 @@
+"""What the replies of all dialects are made of."""
+
+import secrets
+from typing import Any
+
+import msgspec
+
+from acp_recovery.model.exchange import Frame
+from acp_recovery.protocol.jsonrpc import Json
+
+# Too few to move an agent to compact its history, and enough that a summary, when it is asked for, saves some.
+INPUT_TOKENS = 4000
+OUTPUT_TOKENS = 5
+TOTAL_TOKENS = INPUT_TOKENS + OUTPUT_TOKENS
+MODEL = "scripted"
+
+# Some SDKs split an event stream at these, as str.splitlines does.
+_LINE_BREAKS = {character: f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
+
+
+def new_id(prefix: str) -> str:
+    """Never repeats, even across runs: agents merge stored messages that share an id."""
+    return prefix + secrets.token_hex(12)
+
+
+def as_json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def data_frame(data: Json, *, carries_text: bool = False, prefix: str = "") -> Frame:
+    line = as_json(data)
+    for character, escape in _LINE_BREAKS.items():
+        line = line.replace(character, escape)
+    return Frame(f"{prefix}data: {line}\n\n".encode(), carries_text)
+
+
+def event_frame(event: Json, *, carries_text: bool = False) -> Frame:
+    return data_frame(event, carries_text=carries_text, prefix=f"event: {event['type']}\n")
+
+
+def model_list() -> Json:
+    """All three providers list models at the same path, so this has the fields of each."""
+    openai = {"id": MODEL, "object": "model", "created": 0, "owned_by": "acp-recovery"}
+    anthropic = {"type": "model", "display_name": MODEL, "lifecycle": "active", "created_at": "1970-01-01T00:00:00Z"}
+    gemini = {"name": f"models/{MODEL}", "supportedGenerationMethods": ["generateContent", "countTokens"]}
+    page = {"object": "list", "has_more": False, "first_id": MODEL, "last_id": MODEL}
+    return page | {"data": [openai | anthropic], "models": [gemini]}
+
+
+def openai_error(status: int, message: str) -> Json:
+    kind = "server_error" if status >= 500 else "invalid_request_error"
+    return {"error": {"message": message, "type": kind, "param": None, "code": None}}

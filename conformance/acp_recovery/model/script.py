@@ -1,0 +1,230 @@
+"""Decides what the model and the test tool say, and records what they were asked.
+
+The next step follows from the markers in a request, never from a queue, so retries and side requests steal nothing.
+A request that is not the open turn's own gets a short answer with no call, so that a confused agent never loops.
+"""
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from acp_recovery.history.events import (
+    Fault,
+    ModelAnswered,
+    ModelAsked,
+    StrayRequest,
+    ToolEntered,
+    ToolLeft,
+    ToolsOffered,
+)
+from acp_recovery.history.recorder import Recorder
+from acp_recovery.model.breakpoint import Trap
+from acp_recovery.model.calling import ToolRoute
+from acp_recovery.model.exchange import ModelRequest, Part, Refusal, Reply, ToolCall
+from acp_recovery.model.fitting import fit
+from acp_recovery.model.server import Answer, Failure, Hold
+from acp_recovery.protocol.jsonrpc import Json
+from acp_recovery.scenario.markers import PATTERN, Label, labels_in
+from acp_recovery.scenario.texts import TurnTexts, chunked
+
+_MOST_TIMES_ASKED = 3
+_MODEL_ERRORS = 2
+_CHUNKS_BEFORE_HOLD = 3
+_EXCERPT = 160
+
+
+@dataclass
+class OpenTurn:
+    """The conversation in the requests of a `brief` turn is not recorded: a long history would grow as its square."""
+
+    texts: TurnTexts
+    session: str
+    trap: Trap
+    brief: bool = False
+    ended: bool = False
+    prompt_seen: bool = False
+    called: bool = False
+    answered: bool = False
+    errors: int = 0
+    served: Counter[int] = field(default_factory=Counter)
+
+
+class Script:
+    """With `main_has_tools`, a request that offers no tool and holds no earlier answer is taken for a side request."""
+
+    def __init__(self, recorder: Recorder, route: ToolRoute, *, main_has_tools: bool) -> None:
+        self.turn: OpenTurn | None = None
+        self.tool_listed = False
+        self._recorder = recorder
+        self._route = route
+        self._main_has_tools = main_has_tools
+        self._noted_tools = False
+        self._turns: dict[int, OpenTurn] = {}
+
+    @property
+    def has_called(self) -> bool:
+        """Whether the script has asked for the test tool. An own model's calls are never the suite's to approve."""
+        return any(
+            isinstance(event, ModelAsked) and event.offers_test_tool for event in reversed(self._recorder.events)
+        )
+
+    def begin(self, texts: TurnTexts, session: str, *, brief: bool = False) -> OpenTurn:
+        self.end_turn()
+        self.turn = self._turns[texts.number] = OpenTurn(texts, session, Trap(texts.step, self._recorder), brief)
+        return self.turn
+
+    def end_turn(self) -> None:
+        if self.turn is not None:
+            self.turn.trap.release()
+        self.turn = None
+
+    def respond(self, dialect: str, request: ModelRequest, refusals: list[Refusal]) -> Answer | Failure:
+        if self._recorder.flooded:
+            return Failure(400, "Too many requests for one scenario.")
+        request = replace(request, parts=_joined(request.parts))
+        turn = self.turn if self.turn is not None and self._is_main(self.turn, request) else None
+        reply = None if turn is None else self._next_reply(turn, request)
+        aside = len(self._recorder.events)
+        offers_test_tool = self._route.find(request.tools) is not None
+        parts = [] if self.turn and self.turn.brief else [(part.kind, _abridged(part.text)) for part in request.parts]
+        self._recorder.count_bytes(sum(len(text) + 100 for _, text in parts))
+        self._recorder.add(
+            ModelAsked,
+            dialect=dialect,
+            model=request.model[:_EXCERPT],
+            turn=turn and turn.texts.number,
+            reply=reply,
+            aside=aside if turn is None else None,
+            tools=len(request.tools),
+            offers_test_tool=offers_test_tool,
+            parts=parts,
+            unpaired=[refusal.reason for refusal in refusals if refusal.pairing],
+            refused=[refusal.reason for refusal in refusals if not refusal.pairing],
+        )
+        if turn and turn.texts.step.tools and request.tools and not (offers_test_tool or self._noted_tools):
+            self._noted_tools = True
+            schemas = {offered.name: offered.schema for offered in request.tools}
+            self._recorder.add(ToolsOffered, schemas=schemas, listed=self.tool_listed)
+        if refusals:
+            return Failure(400, refusals[0].reason)
+        if turn is None or reply is None:
+            return Answer(_aside(request, Label("aside", 0, aside)))
+        return self._answer(turn, reply, request)
+
+    def stray(self, method: str, path: str) -> None:
+        if not self._recorder.flooded:
+            self._recorder.add(StrayRequest, request=f"{method} {path}"[:_EXCERPT])
+
+    async def run_tool(self, body: Json) -> Json:
+        if "run" not in body:
+            self.tool_listed = True
+            self._recorder.wake()
+            return {}
+        label = next((label for label in labels_in(str(body["run"])) if label.kind == "call"), None)
+        if label is None or self._recorder.flooded:
+            return {"text": "Nothing to check.", "failed": False}
+        self._recorder.add(ToolEntered, call=label)
+        outcome = "abandoned"
+        try:
+            # The turn is unknown when it was restored from a copy, and the agent is running its call again.
+            turn = self._turns.get(label.turn)
+            if turn is not None and (turn.trap.fires_at("tool-start") or turn.trap.fires_at("tool-running")):
+                turn.trap.call = label
+                await turn.trap.hold()
+            failing = (
+                [call.label for calls in turn.texts.calls() for call in calls if not call.succeeds] if turn else []
+            )
+            outcome = "fail" if label in failing else "ok"
+            return {"text": turn.texts.result(label) if turn else "The probe ran again.", "failed": outcome == "fail"}
+        finally:
+            self._recorder.add(ToolLeft, call=label, outcome=outcome)
+
+    def _is_main(self, turn: OpenTurn, request: ModelRequest) -> bool:
+        prompt = Label("user", turn.texts.number)
+        holds_prompt = [prompt.begin in p.text or prompt.end in p.text for p in request.parts if p.kind == "user"]
+        turn.prompt_seen |= any(holds_prompt)
+        if not any(holds_prompt) or request.json_schema is not None or request.forced_tool:
+            return False
+        if request.tools or not self._main_has_tools:
+            return True
+        # The agent has lost its tools, but this is still the conversation, with the prompt as its last word.
+        return holds_prompt[-1] and any(part.kind == "answer" for part in request.parts)
+
+    def _next_reply(self, turn: OpenTurn, request: ModelRequest) -> int:
+        texts = turn.texts
+        if not texts.step.tools or self._route.find(request.tools) is None:
+            return texts.last_reply
+        made = "".join(part.call_id + part.text[:500] for part in request.parts if part.kind in ("call", "result"))
+        done = [
+            reply
+            for reply, calls in enumerate(texts.calls())
+            if any(c.label.begin in made or _call_id(c.label, "") in made or _result(c.label) in made for c in calls)
+        ]
+        reply = max(done, default=-1) + 1
+        return reply if turn.served[reply] < _MOST_TIMES_ASKED else texts.last_reply
+
+    def _answer(self, turn: OpenTurn, reply: int, request: ModelRequest) -> Answer | Failure:
+        texts, step = turn.texts, turn.texts.step
+        hold = None
+        if step.by == "model-error":
+            if reply + 1 == step.nth and turn.errors < _MODEL_ERRORS:
+                turn.errors += 1
+                turn.trap.reached = True
+                self._recorder.add(Fault, kind="model-error")
+                return Failure(500, "The server had an error while processing your request.")
+        elif turn.trap.fires_at("model-asked", reply + 1):
+            hold = Hold(0, turn.trap.hold)
+        elif turn.trap.fires_at("mid-stream", reply + 1):
+            hold = Hold(_CHUNKS_BEFORE_HOLD, turn.trap.hold)
+        offered = self._route.find(request.tools)
+        planned = texts.calls()[reply] if reply < texts.last_reply else []
+        calls = [
+            ToolCall(_call_id(call.label, turn.served[reply]), offered, self._route.arguments(offered, call.argument))
+            for call in planned
+            if offered is not None
+        ]
+        turn.served[reply] += 1
+
+        def done() -> None:
+            turn.called |= bool(calls)
+            turn.answered |= not calls
+            self._recorder.add(ModelAnswered, turn=texts.number, reply=reply, calls=[call.label for call in planned])
+
+        return Answer(Reply(chunked(texts.says(reply)), texts.thought(reply), calls), hold, done)
+
+
+def _joined(parts: list[Part]) -> list[Part]:
+    """A streamed answer may come back as one part for each chunk."""
+    joined: list[Part] = []
+    for kind, group in groupby(parts, key=lambda part: part.kind):
+        run = list(group)
+        joined += [Part(kind, "".join(part.text for part in run))] if kind in ("answer", "thought") else run
+    return joined
+
+
+def _call_id(call: Label, attempt: object) -> str:
+    return f"call_t{call.turn}p{call.part}a{attempt}"
+
+
+def _result(call: Label) -> str:
+    return call._replace(kind="result").begin
+
+
+def _aside(request: ModelRequest, label: Label) -> Reply:
+    text = label.wrap("Noted.")
+    forced = next((offered for offered in request.tools if offered.name == request.forced_tool), None)
+    if forced is not None:
+        return Reply([], calls=[ToolCall(f"call_aside{label.part}", forced, fit(forced.schema, text))])
+    if request.json_schema is not None:
+        return Reply([json.dumps(fit(request.json_schema or {"type": "object"}, text))])
+    return Reply([text])
+
+
+def _abridged(text: str) -> str:
+    if len(text) <= _EXCERPT:
+        return text
+    head = PATTERN.split(text[:_EXCERPT], maxsplit=1)[0][: _EXCERPT // 2]
+    return " … ".join([head, *(match[0] for match in PATTERN.finditer(text))]).lstrip(" …")

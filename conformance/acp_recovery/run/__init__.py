@@ -1,0 +1,1 @@
+"""A run from start to end: the preflight, the plan, the workers, retries and controls, and the recording of results."""

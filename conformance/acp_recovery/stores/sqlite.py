@@ -1,0 +1,147 @@
+"""SQLite stores. SQLite only ever opens a private copy, so it can follow no link and disturb no running agent."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from acp_recovery.history.change import Shape
+from acp_recovery.scenario.markers import PATTERN
+from acp_recovery.stores import files
+from acp_recovery.stores.records import Edits, Entry, Json, NotApplicable, Rewrite
+
+HEADER = b"SQLite format 3\0"
+SIDE_SUFFIXES = ("-wal", "-shm", "-journal")
+_SHADOW_SUFFIXES = ("content", "data", "idx", "docsize", "config", "segments", "segdir", "stat")
+
+
+def side_files(path: Path) -> list[Path]:
+    return [path.with_name(path.name + suffix) for suffix in SIDE_SUFFIXES]
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+@dataclass(frozen=True)
+class _Table:
+    name: str
+    columns: tuple[str, ...]
+    key: tuple[str, ...]
+    required: frozenset[str]
+    serial: str | None
+    """The column that SQLite numbers by itself."""
+
+
+@dataclass(frozen=True)
+class _Row:
+    table: _Table
+    key: tuple[object, ...]
+
+    @property
+    def condition(self) -> str:
+        return " AND ".join(f"{_quoted(column)} IS ?" for column in self.table.key)
+
+
+def _tables(connection: sqlite3.Connection) -> Iterator[_Table]:
+    """Without full-text indexes and their shadow tables, which the agent's own triggers keep in step."""
+    listed = connection.execute("SELECT name, rootpage FROM sqlite_master WHERE type = 'table'").fetchall()
+    shadows = {f"{name}_{suffix}" for name, page in listed if not page for suffix in _SHADOW_SUFFIXES}
+    for name, page in listed:
+        if not page or name in shadows or name.startswith("sqlite_"):
+            continue
+        # This list leaves out generated columns, which cannot be written.
+        columns = connection.execute('SELECT name, "notnull", pk FROM pragma_table_info(?)', [name]).fetchall()
+        primary = tuple(column for column, _, in_key in columns if in_key)
+        has_key_index = connection.execute("SELECT 1 FROM pragma_index_list(?) WHERE origin = 'pk'", [name]).fetchall()
+        without_rowid = connection.execute("SELECT 1 FROM pragma_index_info(?)", [name]).fetchall()
+        yield _Table(
+            name,
+            columns=tuple(column for column, _, _ in columns),
+            key=primary if without_rowid else ("_rowid_",),
+            required=frozenset(column for column, not_null, _ in columns if not_null),
+            serial=primary[0] if primary and not has_key_index else None,
+        )
+
+
+def _marked_rows(connection: sqlite3.Connection) -> dict[_Row, dict[str, str]]:
+    rows = {}
+    for table in _tables(connection):
+        selected = ", ".join(map(_quoted, table.key + table.columns))
+        for values in connection.execute(f"SELECT {selected} FROM {_quoted(table.name)}"):
+            cells = zip(table.columns, values[len(table.key) :], strict=True)
+            texts = {column: files.as_text(cell) if isinstance(cell, bytes) else cell for column, cell in cells}
+            marked = {column: text for column, text in texts.items() if isinstance(text, str) and PATTERN.search(text)}
+            if marked:
+                rows[_Row(table, values[: len(table.key)])] = marked
+    return rows
+
+
+def _edit(connection: sqlite3.Connection, row: _Row, old: Json, values: list[Json]) -> None:
+    """OR ABORT overrides a table's own conflict clause, which could quietly drop this row or another."""
+    table = _quoted(row.table.name)
+    if not values:
+        connection.execute(f"DELETE FROM {table} WHERE {row.condition}", row.key)
+    elif len(values) > 1:
+        copied = ", ".join(_quoted(column) for column in row.table.columns if column != row.table.serial)
+        connection.execute(
+            f"INSERT OR ABORT INTO {table} ({copied}) SELECT {copied} FROM {table} WHERE {row.condition}", row.key
+        )
+    else:
+        # A column that was taken away is empty where it may not be NULL.
+        new = {column: values[0].get(column, "" if column in row.table.required else None) for column in old}
+        # Bound as bytes and cast, so that a BLOB stays a BLOB and text need not be valid UTF-8.
+        settings = ", ".join(
+            f"{name} = CASE typeof({name}) WHEN 'blob' THEN ? ELSE CAST(? AS TEXT) END" for name in map(_quoted, new)
+        )
+        cells = [None if text is None else files.as_bytes(text) for text in new.values() for _ in range(2)]
+        connection.execute(f"UPDATE OR ABORT {table} SET {settings} WHERE {row.condition}", [*cells, *row.key])
+
+
+class Database:
+    """Raises sqlite3.Error for a file that cannot be read as one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.shape: Shape = "sqlite"
+        with self._copy() as (connection, _):
+            self._rows = {
+                Entry(row.table.name, f"table {row.table.name}, row {', '.join(map(str, row.key))}", cells): row
+                for row, cells in _marked_rows(connection).items()
+            }
+        self.entries = list(self._rows)
+
+    @contextmanager
+    def _copy(self) -> Iterator[tuple[sqlite3.Connection, Path]]:
+        with TemporaryDirectory(prefix="acp-recovery-") as folder:
+            for suffix in ("", "-wal", "-journal"):
+                if content := files.read(f"{self.path}{suffix}"):
+                    Path(folder, f"store{suffix}").write_bytes(content)
+            copy = Path(folder, "store")
+            with closing(sqlite3.connect(copy, isolation_level=None)) as connection:
+                connection.text_factory = files.as_text
+                connection.execute("PRAGMA synchronous = OFF")
+                yield connection, copy
+
+    def rewrite(self, edits: Edits) -> Rewrite:
+        """The content includes the WAL, so the side files must go when it is written."""
+        with self._copy() as (connection, copy):
+            try:
+                for statement in ("PRAGMA foreign_keys = ON", "PRAGMA secure_delete = ON", "BEGIN"):
+                    connection.execute(statement)
+                connection.execute("PRAGMA defer_foreign_keys = ON")
+                for entry, values in edits.items():
+                    _edit(connection, self._rows[entry], entry.value, values)
+                connection.execute("COMMIT")
+            except sqlite3.Error as error:
+                raise NotApplicable(f"the database {self.path.name} refuses the change: {error}") from error
+            now = _marked_rows(connection)
+            connection.close()  # moves the WAL into the file
+            content = copy.read_bytes()
+        changed = {entry: now.get(row, "") for entry, row in self._rows.items() if now.get(row) != entry.value}
+        for entry, values in edits.items():
+            if entry not in changed and (len(values) < 2 or list(now.values()).count(values[0]) < 2):
+                raise NotApplicable(f"a trigger in {self.path.name} undoes the change to {entry.where}")
+        return Rewrite(content, tuple((entry, value) for entry, value in changed.items() if entry not in edits))
