@@ -12,6 +12,10 @@ PROFILES = DATA / "fixtures" / "profiles"
 DRIVERS = DATA / "fixtures" / "clients"
 
 
+def names_in(folder: Path) -> list[str]:
+    return sorted(path.stem for path in folder.glob("*.toml"))
+
+
 def cache_dir() -> Path:
     from platformdirs import user_cache_path
 

@@ -1,43 +1,101 @@
-"""What the agent's bench is asked to do."""
+"""The subject of a run is the program under test: an agent or a client. This is all that `run/` knows of either."""
 
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic
 
-import msgspec
+from msgspec import Struct
 
-from acp_recovery.config.target import Target
-from acp_recovery.history.events import Facts, Header
-from acp_recovery.run.worker import Setup
-from acp_recovery.scenario.steps import Scenario
+from acp_recovery.config.install import Install
+from acp_recovery.config.options import DEFAULT_TIMEOUT, Config
+from acp_recovery.errors import UsageError
+from acp_recovery.faults import TransportName
+from acp_recovery.history.events import AgentFacts, Header, History
+from acp_recovery.history.recorder import Recorder
+from acp_recovery.isolation.context import WorkerContext
+from acp_recovery.results import Result
+from acp_recovery.scenario.catalogue import Chosen, S
 
-SUITE_FAILED = "acp-recovery itself failed, so the agent was not judged. Please report this:"
 
-
-class Job(msgspec.Struct, frozen=True):
-    """A `first_contact` is run once and not second-guessed. With `then_wipe` it ends by testing the store."""
+@dataclass(frozen=True)
+class Job(Generic[S]):
+    """One scenario for a worker. A `preflight` gets no retry or control, and may end with a test of the store."""
 
     header: Header
-    scenario: Scenario
-    first_contact: bool = False
-    then_wipe: bool = False
-    timeout: float | None = None
+    scenario: S
+    timeout: float
+    preflight: bool = False
+    test_store: bool = False
+
+    def not_run(self, reason: str) -> Result:
+        name, title, level = self.header.scenario, self.header.title, self.header.level
+        return Result(scenario=name, title=title, level=level, status="inconclusive", reason=reason, unjudged=True)
 
 
-def job_for(scenario: Scenario, target: Target, facts: Facts, reproduce: str = "") -> Job:
-    header = Header(
-        scenario=scenario.id,
-        title=scenario.title,
-        level=scenario.level,
-        racy=scenario.racy,
-        protocol=target.protocol,
-        transport=target.transport,
-        model=target.model,
-        reproduce=reproduce,
-        facts=facts,
-    )
-    return Job(header, scenario)
+@dataclass(frozen=True)
+class Attempt(Generic[S]):
+    """One try at a job. `cleanup` runs once the history has ended. Unless it is `fresh`, it may reuse earlier work."""
+
+    job: Job[S]
+    recorder: Recorder
+    cleanup: AsyncExitStack
+    fresh: bool
 
 
-def setup_for(target: Target, shared: Path, *, network: bool) -> Setup:
-    return Setup(
-        "acp_recovery.agents.executor", msgspec.msgpack.encode(target), str(shared), network or bool(target.url)
-    )
+# Carries out the steps of a scenario. It raises Abandon if it cannot.
+Perform = Callable[[Attempt[S]], Awaitable[None]]
+
+
+class Preflight(Struct, frozen=True):
+    """What a preflight showed. With a `problem`, no scenario can run. `limits` says what a run will not cover."""
+
+    history: History
+    facts: AgentFacts
+    problem: str
+    limits: Sequence[str] = ()
+    isolation: str = ""
+    agent_starts: int = 0
+
+
+class Subject(ABC, Generic[S]):
+    """A program that is ready to be tested. Making one may install it. Each worker gets a copy."""
+
+    name: str  # for a program that gives none itself
+    profile_name: str
+    packages: Install
+    secrets: Sequence[str] = ()
+    transport: TransportName = "stdio"
+    isolate = True  # its scenarios share nothing
+    one_at_a_time = False
+
+    def __init__(self, config: Config, say: Callable[[str], None]) -> None:
+        if sys.platform == "win32":
+            raise UsageError("acp-recovery needs POSIX signals and processes, which Windows lacks. Run it under WSL.")
+        self.config, self.timeout = config, config.timeout or DEFAULT_TIMEOUT
+
+    @staticmethod
+    @abstractmethod
+    def choose(config: Config) -> Chosen[S]:
+        """The scenarios that the options ask for."""
+
+    @abstractmethod
+    def cost(self, scenario: S) -> float:
+        """A guess at how long a scenario takes, to start the longest first."""
+
+    @abstractmethod
+    def job(self, scenario: S, facts: AgentFacts, reproduce: str = "") -> Job[S]: ...
+
+    @abstractmethod
+    def preflight_job(self, scenarios: Sequence[S] | None, assumed: AgentFacts) -> Job[S]:
+        """The preflight for these scenarios, or with None for any."""
+
+    @abstractmethod
+    def read_preflight(self, history: History, shared: Path) -> Preflight: ...
+
+    @abstractmethod
+    def prepare(self, context: WorkerContext) -> Perform[S]:
+        """Set up what a worker needs to run scenarios on the program."""

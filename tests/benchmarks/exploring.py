@@ -28,7 +28,7 @@ from combinations import COMBINATIONS  # noqa: E402
 from acp_recovery.rules.judge import ALL_RULES  # noqa: E402
 from acp_recovery.scenario.catalogue import load_scenario  # noqa: E402
 from acp_recovery.scenario.traits import count_faults, count_turns  # noqa: E402
-from specimens import DEFECTS  # noqa: E402
+from variants import DEFECTS  # noqa: E402
 
 MOST_TURNS, MOST_FAULTS, LEAST_SHARE = 3, 2, 0.9
 
@@ -48,26 +48,26 @@ class Measure:
         return bool(self.cause) and self.turns <= MOST_TURNS and self.faults <= MOST_FAULTS
 
 
-def expected(specimen):
+def expected(variant):
     """As errors, unless all that it breaks are warnings: a warning from a racy scenario is not enough."""
-    warnings = {rule for rule in specimen.breaks if ALL_RULES[rule].severity == "warning"}
-    warnings |= specimen.breaks & {"miss-code"} if specimen.protocol == 1 else set()
-    return {(rule, "error") for rule in specimen.breaks - warnings} or {(rule, "warning") for rule in warnings}
+    warnings = {rule for rule in variant.breaks if ALL_RULES[rule].severity == "warning"}
+    warnings |= variant.breaks & {"miss-code"} if variant.protocol == 1 else set()
+    return {(rule, "error") for rule in variant.breaks - warnings} or {(rule, "warning") for rule in warnings}
 
 
-def measure(specimen, options):
-    out = options.out / specimen.name
+def measure(variant, options):
+    out = options.out / variant.name
     words = ["--budget", options.budget, "--seed", options.seed, "-n", options.workers, "--out", str(out)]
     began, cause = monotonic(), ""
     with subprocess.Popen(
-        [sys.executable, "-m", "acp_recovery", "explore", *words, *specimen.options],
+        [sys.executable, "-m", "acp_recovery", "explore", *words, *variant.options],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
     ) as process:
         for line in process.stdout:
             found = re.search(r"\] found (([a-z-]+)\S*) \((\w+)\)", line)
-            if found and not cause and (found[2], found[3]) in expected(specimen):
+            if found and not cause and (found[2], found[3]) in expected(variant):
                 cause = found[1]
                 process.send_signal(signal.SIGTERM)
         _, _, usage = os.wait4(process.pid, 0)
@@ -101,8 +101,8 @@ def main():
     print(f"{'agent':30}{'wall s':>7}{'CPU s':>7}{'tried':>7}{'shrink':>7}{'turns':>7}{'faults':>7}  cause")
     with tempfile.TemporaryDirectory() as scratch:
         options.out = options.out or Path(scratch)
-        for name, specimen in agents.items():
-            m = measures[name] = measure(specimen, options)
+        for name, variant in agents.items():
+            m = measures[name] = measure(variant, options)
             figures = f"{m.wall:7.0f}{m.cpu:7.0f}{m.tried:7}{m.shrinking:7}{m.turns:7}{m.faults:7}"
             print(f"{name:30}{figures}  {m.cause or 'MISSED'}", flush=True)
     found = [m for m in measures.values() if m.cause]

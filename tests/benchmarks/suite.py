@@ -79,7 +79,7 @@ def acplint_alone(folder):
     async def lint():
         model = ModelServer()
         await model.start()
-        model.responder = Script(Recorder(60, []), ToolRoute(0, None, {}), main_has_tools=False)
+        model.responder = Script(Recorder(60), ToolRoute(0, None, {}), main_has_tools=False)
         variables = {"HOME": folder, "PATH": os.defpath, **model_variables(model.url)}
         words = ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), folder / "lint/bin/acplint"]
         words += ["--agent", COMMAND, "--agent-args", "agent", "--cwd", folder]
@@ -92,11 +92,11 @@ def acplint_alone(folder):
 
 def is_the_suites(process):
     line = " ".join(process.cmdline())
-    return any(word in line for word in (f"{COMMAND} run", "acp_recovery.agents.executor", "exec(eval(sys.stdin"))
+    return any(word in line for word in (f"{COMMAND} run", "acp_recovery.run.worker_main"))
 
 
 def certify(agent, out, *options):
-    """The wall time, the share of CPU time that the command, its workers and its labs used, and the statuses."""
+    """The wall time, the share of CPU time that the command and its workers used, and the statuses."""
     own, before, began = {}, os.times(), time.perf_counter()
     words = [COMMAND, "run", "--agent", agent, "--install", "--out", out, *options]
     run = psutil.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)

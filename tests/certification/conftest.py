@@ -6,22 +6,22 @@ import pytest
 
 pytest.register_assert_rewrite("certification.rig")
 
-from certification.rig import examiner  # noqa: E402
+from certification.rig import scenario_runner  # noqa: E402
 
 
 @pytest.fixture(scope="session")
-def examine_specimen(tmp_path_factory):
-    """A lab costs as much as a specimen, and has one command. So that command reads the specimen's name from a file."""
-    chosen = tmp_path_factory.mktemp("specimen") / "name"
+def run_variant(tmp_path_factory):
+    """A worker costs as much as a variant and has one command, so that reads the variant's name from a file."""
+    chosen = tmp_path_factory.mktemp("variant") / "name"
 
     @cache
-    def lab_for(*options):
-        # With --isolate, nothing that one specimen stored or did is used for the next.
-        return labs.enter_context(examiner(["--isolate", *options]))
+    def runner_for(*options):
+        # With --isolate, nothing that one variant stored or did is used for the next.
+        return runners.enter_context(scenario_runner(["--isolate", *options]))
 
-    def examine(specimen):
-        chosen.write_text(specimen.name)
-        return lab_for(*replace(specimen, name=f"@{chosen}").options)(specimen.scenarios)
+    def run(variant):
+        chosen.write_text(variant.name)
+        return runner_for(*replace(variant, name=f"@{chosen}").options)(variant.scenarios)
 
-    with ExitStack() as labs:
-        yield examine
+    with ExitStack() as runners:
+        yield run

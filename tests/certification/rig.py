@@ -7,15 +7,9 @@ from pathlib import Path
 import pytest
 
 from acp_recovery.agents.applicability import needs_store
-from acp_recovery.agents.facts import make_contact
-from acp_recovery.cli.options import DEFAULT_TIMEOUT, Parser, add_run_options
-from acp_recovery.config.resolve import target_of
-from acp_recovery.history.agent_view import Story
-from acp_recovery.history.file import parse_history
-from acp_recovery.run.plan import shared_folder
-from acp_recovery.run.worker import Lab
+from acp_recovery.history.agent_view import AgentView
 from acp_recovery.scenario.catalogue import catalogue
-from acp_recovery.subject import job_for, setup_for
+from agents.rig import Rig
 
 SCENARIOS = {scenario.id: scenario for scenario in catalogue()}
 EXAMPLE = [sys.executable, str(Path(__file__).parents[2] / "examples/sdk_agent.py")]
@@ -23,21 +17,17 @@ LISTEN = {"stdio": [], "ws": ["--listen", "${port}"]}
 
 
 @contextmanager
-def examiner(words):
-    """A function from scenarios to their results and histories, for the agent that `words` name. It has one lab."""
-    parser = Parser()
-    add_run_options(parser)
-    target = target_of(parser.read(words), print)
+def scenario_runner(words):
+    """A function from scenarios to their results and histories, for the agent that `words` name. It has one worker."""
 
-    def examine(scenarios):
-        damages = any(needs_store(SCENARIOS[name].actions()) for name in scenarios)
-        contact = make_contact(lab, target, shared, timeout=DEFAULT_TIMEOUT, test_store=damages)
-        assert not contact.problem
-        outcomes = (lab.run(job_for(SCENARIOS[name], target, contact.facts)) for name in scenarios)
-        return [(outcome.result, parse_history(outcome.history)) for outcome in outcomes]
+    def run(names):
+        scenarios = [SCENARIOS[name] for name in names]
+        preflight = rig.preflight(test_store=any(needs_store(each.actions()) for each in scenarios))
+        assert not preflight.problem
+        return [(rig.run(scenario, preflight.facts), rig.history) for scenario in scenarios]
 
-    with shared_folder() as shared, Lab(setup_for(target, shared, network=False)) as lab:
-        yield examine
+    with Rig(*words) as rig:
+        yield run
 
 
 def reference_options(transport, protocol):
@@ -61,7 +51,7 @@ def skip_if_no_disk_can_be_filled(result):
 def assert_recovered(result, history):
     """Read from the history itself, so that it holds whatever the rules say."""
     assert (result.status, result.findings) == ("passed", []), result.reason
-    recoveries = [r for r in Story.of(history).recoveries if r.known and not (r.interrupted or r.contested)]
+    recoveries = [r for r in AgentView(history).recoveries if r.known and not (r.interrupted or r.contested)]
     assert recoveries
     for recovery in recoveries:
         assert recovery.succeeded

@@ -4,7 +4,7 @@ import pytest
 
 from acp_recovery.rules.agent import AGENT_RULES
 from certification.rig import skip_if_no_disk_can_be_filled
-from specimens import DEFECTS
+from variants import DEFECTS
 
 NEED_A_REPLAY = {"nothing-pending", "replay-whole", "tools-replayed", "replay-ordered", "roles-kept", "loss-reported"}
 
@@ -15,8 +15,8 @@ def test_every_rule_has_an_agent_that_breaks_it_and_no_other():
 
 
 @pytest.mark.parametrize("agent", DEFECTS.values(), ids=DEFECTS)
-def test_a_defect_breaks_exactly_its_rules(examine_specimen, agent):
-    [(result, history)] = examine_specimen(agent)
+def test_a_defect_breaks_exactly_its_rules(run_variant, agent):
+    [(result, history)] = run_variant(agent)
     skip_if_no_disk_can_be_filled(result)
 
     expected = {rule: AGENT_RULES[rule].severity for rule in agent.breaks}

@@ -11,7 +11,7 @@ import pytest
 
 from acp_recovery.history.file import read_history
 from acp_recovery.history.outline import outline
-from acp_recovery.report.model import Result
+from acp_recovery.results import Result
 from acp_recovery.rules.agent import AGENT_RULES
 from certification.rig import (
     applicable,

@@ -1,14 +1,14 @@
-"""The harness against a wire that it did not write. The SDK starts slowly, so tests/real has the whole catalogue."""
+"""The suite against a wire that it did not write. The SDK starts slowly, so tests/real has the whole catalogue."""
 
 import pytest
 
-from certification.rig import EXAMPLE, LISTEN, assert_recovered, examiner
+from certification.rig import EXAMPLE, LISTEN, assert_recovered, scenario_runner
 
 
 @pytest.mark.parametrize(("transport", "scenario"), [("stdio", "kill-during-tool"), ("ws", "ws-drop-during-tool")])
 def test_the_example_recovers(transport, scenario):
-    with examiner(["--transport", transport, "--", *EXAMPLE, *LISTEN[transport]]) as examine:
-        [(result, history)] = examine([scenario])
+    with scenario_runner(["--transport", transport, "--", *EXAMPLE, *LISTEN[transport]]) as run:
+        [(result, history)] = run([scenario])
 
     assert history.header.facts.capabilities.name == "sdk-example"
     assert_recovered(result, history)

@@ -1,7 +1,7 @@
 import pytest
 
 from acp_recovery.history.outline import outline
-from specimens import STYLES
+from variants import STYLES
 
 # What shows that the style was really in play, so that the pass is not an empty one.
 SHOWN = {
@@ -17,14 +17,14 @@ SHOWN = {
 
 
 @pytest.mark.parametrize("agent", STYLES.values(), ids=STYLES)
-def test_a_correct_style_gets_no_finding(examine_specimen, agent):
-    examined = examine_specimen(agent)
+def test_a_correct_style_gets_no_finding(run_variant, agent):
+    judged = run_variant(agent)
 
-    verdicts = {result.scenario: (result.status, result.findings) for result, _ in examined}
+    verdicts = {result.scenario: (result.status, result.findings) for result, _ in judged}
     assert verdicts == {scenario: ("passed", []) for scenario in agent.scenarios}
-    outlines = {result.scenario: outline(history) for result, history in examined}
+    outlines = {result.scenario: outline(history) for result, history in judged}
     for (name, scenario), sign in SHOWN.items():
         assert name != agent.name or sign in outlines[scenario]
-    exercised = {rule for result, _ in examined for rule in result.exercised}
+    exercised = {rule for result, _ in judged for rule in result.exercised}
     assert {"load-succeeds", "session-continues", "context-whole"} <= exercised
     assert ("replay-whole" in exercised) == ("nothing-pending" in exercised) == (agent.name != "resume-only")

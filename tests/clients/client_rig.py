@@ -1,21 +1,20 @@
-"""Runs client scenarios in one lab, without the cost of the command."""
+"""Runs one client scenario in a worker, without the cost of the command."""
 
 import ast
 import sys
-from contextlib import contextmanager
 
 from msgspec.structs import replace
 
 from acp_recovery import bundled
-from acp_recovery.clients.job import Job, setup_for
-from acp_recovery.config.client_profile import prepare
-from acp_recovery.report.model import Subject
-from acp_recovery.run.plan import shared_folder
-from acp_recovery.run.worker import Lab
-from acp_recovery.scenario.client_steps import Scenario, choose
+from acp_recovery.clients.subject import ClientSubject
+from acp_recovery.config.options import Config
+from acp_recovery.history.events import AgentFacts
+from acp_recovery.run.pool import open_pool
+from acp_recovery.scenario.catalogue import choose_for_client
+from acp_recovery.scenario.client_steps import ClientScenario
 
 VARIANTS = bundled.DRIVERS / "variants_driver.py"
-REFERENCE = prepare("reference", may_install=False, say=print)
+REFERENCE = ClientSubject(Config(kind="client"), print).profile
 
 
 def variant_names(table):
@@ -31,12 +30,9 @@ def rules_broken(*results):
     return {finding.rule for result in results for finding in result.findings}
 
 
-@contextmanager
-def client_lab():
-    with shared_folder() as shared, Lab(setup_for(shared)) as lab:
-
-        def run(profile, scenario, timeout=60):
-            scenario = scenario if isinstance(scenario, Scenario) else choose([scenario])[0][0]
-            return lab.run(Job(profile, scenario, timeout, Subject("client"))).result
-
-        yield run
+def run_client(profile, scenario, timeout=60):
+    subject = ClientSubject(Config(kind="client", timeout=timeout), print)
+    subject.profile = profile
+    scenario = scenario if isinstance(scenario, ClientScenario) else choose_for_client([scenario])[0][0]
+    with open_pool(subject) as pool:
+        return pool.run(subject.job(scenario, AgentFacts())).result

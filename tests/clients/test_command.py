@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 
 from acp_recovery.config.client_profile import ClientProfile
+from acp_recovery.faults import fault_in
 from acp_recovery.history import events as ev
-from acp_recovery.history.client_events import DRIVER, fault_kind
+from acp_recovery.history.events import DRIVER
 from acp_recovery.history.file import read_history
 from acp_recovery.protocol.schema import schema_for
 from acp_recovery.rules.client import CLIENT_RULES
-from acp_recovery.scenario.client_steps import Scenario, catalogue
+from acp_recovery.scenario.catalogue import client_catalogue
+from acp_recovery.scenario.client_steps import ClientScenario
 from acp_recovery.tomlfile import parse_toml
 from clients.client_rig import VARIANTS
 
@@ -24,13 +26,15 @@ def test_the_reference_client_passes_every_scenario_and_exercises_every_rule(cli
     ran = cli("client", "-n", "2")
     assert ran.status == 0, ran.stdout
     results = ran.report["results"]
-    assert {result["scenario"]: result["status"] for result in results} == {each.id: "passed" for each in catalogue()}
+    assert {result["scenario"]: result["status"] for result in results} == {
+        each.id: "passed" for each in client_catalogue()
+    }
     assert {rule for result in results for rule in result["exercised"]} == set(CLIENT_RULES)
     assert (ran.report["certified_level"], ran.report["run"]["kind"]) == ("none", "client")
-    for scenario in catalogue():
+    for scenario in client_catalogue():
         events = read_history(ran.folder / f"reports/latest/histories/{scenario.id}.jsonl").events
         landed = {event.kind for event in events if isinstance(event, ev.Fault)}
-        assert landed >= {fault_kind(fault.on, fault.effect) for fault in scenario.faults}
+        assert landed >= {fault_in(fault.effect, fault.on) for fault in scenario.faults}
         sent = [event.message for event in events if isinstance(event, ev.Sent) and event.connection != DRIVER]
         updates = [message["params"]["update"] for message in sent if message.get("method") == "session/update"]
         assert not any(map(schema_for(scenario.protocol).update_problem, updates)), scenario.id
@@ -84,5 +88,5 @@ def test_bad_input_names_its_cause(cli, tmp_path, text, words, message):
 def test_the_manual_has_valid_examples_and_names_every_scenario():
     profile, scenario = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
     assert "backlog" in parse_toml(profile, ClientProfile, "manual").features
-    assert parse_toml(scenario, Scenario, "manual").faults
-    assert [each.id for each in catalogue() if f"`{each.id}`" not in MANUAL] == []
+    assert parse_toml(scenario, ClientScenario, "manual").faults
+    assert [each.id for each in client_catalogue() if f"`{each.id}`" not in MANUAL] == []

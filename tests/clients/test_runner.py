@@ -3,12 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
-from acp_recovery.scenario.client_steps import Fault, Forget, Scenario, Turn, Verify
-from clients.client_rig import REFERENCE, rules_broken
+from acp_recovery.scenario.client_steps import ClientScenario, ClientTurn, Fault, Forget, Verify
+from clients.client_rig import REFERENCE, rules_broken, run_client
 
 OPENS = """read line; echo '{"jsonrpc": "2.0", "id": 1, "result": {}}'; read line; """
-ONE_TURN = Scenario(step=(Turn(),))
-AFTER_A_FAULT = Scenario(step=(Forget(), Turn()))
+ONE_TURN = ClientScenario(step=(ClientTurn(),))
+AFTER_A_FAULT = ClientScenario(step=(Forget(), ClientTurn()))
 
 
 def shell(script):
@@ -25,21 +25,21 @@ def shell(script):
         (OPENS + "exit 4", "Turn 1 did not end. It exited with status 4."),
     ],
 )
-def test_a_driver_that_fails_with_no_fault_leaves_the_client_unjudged(run_client, script, reason):
+def test_a_driver_that_fails_with_no_fault_leaves_the_client_unjudged(script, reason):
     result = run_client(shell(script), ONE_TURN)
     assert (result.status, result.findings) == ("inconclusive", [])
     assert reason in result.reason
 
 
 @pytest.mark.parametrize(("ending", "words"), [("exit 4", "took the client down"), ("cat >&2", "a timeout of 3 s")])
-def test_a_turn_that_never_ends_after_a_fault_is_a_finding(run_client, ending, words):
+def test_a_turn_that_never_ends_after_a_fault_is_a_finding(ending, words):
     result = run_client(shell(OPENS + ending), AFTER_A_FAULT, timeout=3)
     assert rules_broken(result) == {"turn-settles"}
     assert words in result.findings[0].message
 
 
-def test_a_fault_that_does_not_land_is_no_pass(run_client):
-    result = run_client(REFERENCE, Scenario(step=(Turn(), Fault(on="restore", effect="null"), Verify())))
+def test_a_fault_that_does_not_land_is_no_pass():
+    result = run_client(REFERENCE, ClientScenario(step=(ClientTurn(), Fault(on="restore", effect="null"), Verify())))
     assert (result.status, "did not land" in result.reason) == ("inconclusive", True)
 
 
@@ -47,6 +47,6 @@ def test_a_fault_that_does_not_land_is_no_pass(run_client):
     ("scenario", "feature"),
     [("miss-with-backlog", "backlog"), ("v2-miss", "v2"), ("ws-drop-in-prompt", "ws"), ("load-null", "load")],
 )
-def test_a_scenario_that_needs_a_missing_feature_is_skipped(run_client, scenario, feature):
+def test_a_scenario_that_needs_a_missing_feature_is_skipped(scenario, feature):
     result = run_client(replace(REFERENCE, features=REFERENCE.features - {feature}), scenario)
     assert (result.status, result.exercised, feature in result.reason) == ("skipped", {}, True)

@@ -3,7 +3,7 @@
 import pytest
 
 from acp_recovery.rules.client import CLIENT_RULES
-from clients.client_rig import rules_broken, variant, variant_names
+from clients.client_rig import rules_broken, run_client, variant, variant_names
 
 # Where each defect shows, and what the finding says.
 CAUGHT = {
@@ -19,7 +19,10 @@ CAUGHT = {
     "replay-not-live": ("load-burst", "The replayed answer of turn 1 was shown as output of turn 3"),
     "capability-respected": ("offers-resume", "session/load went to an agent that did not offer it"),
     "turn-settles": ("die-in-load", "more than 20 times"),
-    "turn-settles:hides": ("die-in-prompt", "Turn 3 ended with no error, although the user got no finished answer"),
+    "turn-settles:hides": (
+        "die-in-prompt",
+        "Turn 3 ended with no error, although the user got no finished answer",
+    ),
     "turn-settles:stuck": ("miss-after-death", "Turns 3 to 5 all failed"),
     "no-blind-resend": ("die-in-prompt", "The message of turn 3 may have run, and was sent again"),
 }
@@ -40,7 +43,7 @@ def test_every_rule_has_a_defect_and_every_variant_a_test():
 
 
 @pytest.mark.parametrize("name", CAUGHT)
-def test_a_defect_breaks_exactly_its_rule(run_client, name):
+def test_a_defect_breaks_exactly_its_rule(name):
     scenario, words = CAUGHT[name]
     result = run_client(variant(name), scenario)
     assert (result.status, rules_broken(result)) == ("failed", {name.partition(":")[0]}), result.reason
@@ -48,14 +51,14 @@ def test_a_defect_breaks_exactly_its_rule(run_client, name):
 
 
 @pytest.mark.parametrize(("name", "scenario", "rule"), EXCUSED)
-def test_a_correct_client_of_another_style_gets_no_finding(run_client, name, scenario, rule):
+def test_a_correct_client_of_another_style_gets_no_finding(name, scenario, rule):
     result = run_client(variant(name), scenario)
     assert (result.status, result.findings) == ("passed", []), result.reason
     assert rule in result.exercised
 
 
 @pytest.mark.parametrize("scenario", ["seed-lost", "miss-forged-boundary"])
-def test_the_seed_rules_do_not_apply_to_a_client_that_does_not_seed(run_client, scenario):
+def test_the_seed_rules_do_not_apply_to_a_client_that_does_not_seed(scenario):
     result = run_client(variant("tells-the-user"), scenario)
     assert (result.status, result.findings) == ("skipped", [])
     assert not [rule for rule in result.exercised if rule.startswith("seed-")]

@@ -10,7 +10,7 @@ import pytest
 
 from acp_recovery.model import server as server_module
 from acp_recovery.model.exchange import Part, Reply
-from acp_recovery.model.server import Abort, Answer, Hold, ModelServer
+from acp_recovery.model.server import Answer, Hold, ModelServer
 
 PATHS = {
     "chat": "/chat/completions",
@@ -142,7 +142,7 @@ def test_a_blocked_tool_is_cancelled_when_its_client_leaves(connection, model):
 )
 def test_an_abort_cuts_the_connection(send, model, stream, after, seen):
     async def abort():
-        raise Abort
+        raise ConnectionError
 
     done = []
     model.answer = Answer(Reply(["a", "b"]), Hold(after, abort), lambda: done.append(True))

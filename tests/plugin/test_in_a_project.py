@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from specimens import SPECIMENS
+from variants import VARIANTS
 
 MANUAL = (Path(__file__).parents[2] / "docs/gating.md").read_text()
 PLUGIN = ["-p", "acp_recovery.plugin"]
@@ -28,7 +28,7 @@ socketserver.startserver(listener, loop=False)
 
 
 def agent(name):
-    return f"-- {shlex.join(SPECIMENS[name].command)}"
+    return f"-- {shlex.join(VARIANTS[name].command)}"
 
 
 def example(name):
@@ -126,7 +126,7 @@ def test_the_manuals_own_scenarios_and_their_snapshot(project, tmp_path):
     assert not (tmp_path / "reports").exists()
 
     files = {
-        "my-agent": f"#!/bin/sh\nexec {shlex.join(SPECIMENS['throws-on-bodiless'].command)}\n",
+        "my-agent": f"#!/bin/sh\nexec {shlex.join(VARIANTS['throws-on-bodiless'].command)}\n",
         "tests/test_wrong.py": "from acp_recovery.scenario.steps import Stop\n"
         "def test_wrong(acp_scenario): acp_scenario(Stop(by='meteor'))",
     }

@@ -9,18 +9,12 @@ import pytest
 
 from acp_recovery.config.install import install
 from acp_recovery.config.profile import load_profile
-from acp_recovery.scenario.client_steps import catalogue
-from clients.client_rig import client_lab, rules_broken, variant, variant_names
+from acp_recovery.scenario.catalogue import client_catalogue
+from clients.client_rig import rules_broken, run_client, variant, variant_names
 
 BROKEN = {"acpx": {"no-silent-amnesia"}, "band": {"seed-survives-failure", "seed-keeps-newest"}}
 FINE = ("passed", "skipped")
 SPREAD = ("miss-with-backlog", "die-in-seed", "load-fails-half-way", "v2-die-in-prompt")
-
-
-@pytest.fixture(scope="module")
-def run_client():
-    with client_lab() as run:
-        yield run
 
 
 @pytest.mark.parametrize("client", BROKEN)
@@ -33,18 +27,18 @@ def test_the_verdict_on_a_real_client(cli, client):
 
 
 @pytest.mark.parametrize("name", variant_names("CORRECT"))
-def test_a_correct_variant_gets_no_finding_in_the_whole_catalogue(run_client, name):
-    results = [run_client(variant(name), scenario) for scenario in catalogue()]
+def test_a_correct_variant_gets_no_finding_in_the_whole_catalogue(name):
+    results = [run_client(variant(name), scenario) for scenario in client_catalogue()]
     assert [(each.scenario, each.reason, each.findings) for each in results if each.status not in FINE] == []
 
 
 @pytest.mark.parametrize("name", variant_names("DEFECTS"))
-def test_a_defect_breaks_no_other_rule_in_other_scenarios(run_client, name):
+def test_a_defect_breaks_no_other_rule_in_other_scenarios(name):
     results = [run_client(variant(name), scenario) for scenario in SPREAD]
     assert rules_broken(*results) <= {name.partition(":")[0]}
 
 
-def test_a_client_that_waits_for_ever_is_caught(run_client):
+def test_a_client_that_waits_for_ever_is_caught():
     result = run_client(variant("turn-settles:waits"), "restore-hangs", timeout=36)
     assert (rules_broken(result), "never ended" in result.findings[0].message) == ({"turn-settles"}, True)
 

@@ -19,11 +19,11 @@ PROJECT = {
 AGENT = """\
 #!{python}
 from acp_recovery.reference.agent.command import main
-from specimens import SPECIMENS
-from specimens.registry import Specimen
+from variants import VARIANTS
+from variants.registry import Variant
 
-pieces = tuple(piece for name in {defects!r} for piece in SPECIMENS[name].pieces)
-main([], agent_class=Specimen("ours", "", pieces, ()).assemble())
+pieces = tuple(piece for name in {defects!r} for piece in VARIANTS[name].pieces)
+main([], agent_class=Variant("ours", "", pieces, ()).assemble())
 """
 RUN = ["run", "--scenario", "body-missing", "--scenario", "restart-clean"]
 
@@ -51,7 +51,7 @@ def test_fail_baseline_pass_regress_fix_stale(scripts, tmp_path, monkeypatch):
     for name, text in PROJECT.items():
         (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).write_text(f"{text}\n")
-    shutil.copytree(ROOT / "fixtures/agents/specimens", project / "bin/specimens")
+    shutil.copytree(ROOT / "fixtures/agents/variants", project / "bin/variants")
 
     def release(*defects):
         (project / "bin/agent").write_text(AGENT.format(python=scripts / "python", defects=defects))

@@ -3,7 +3,7 @@
 import pytest
 
 from certification.rig import applicable, assert_certified, reference_options
-from specimens import STYLES
+from variants import STYLES
 
 
 @pytest.mark.parametrize(("transport", "protocol"), [("stdio", 2), ("ws", 1), ("ws", 2)])

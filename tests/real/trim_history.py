@@ -15,7 +15,7 @@ from acp_recovery.history.events import History, Stderr
 from acp_recovery.history.file import dump_history, parse_history, read_history
 from acp_recovery.rules.judge import judge
 
-SANDBOX = re.compile(r"(?<![\w./-])[\w./-]*?acp-(?:lab|run)-\w+(?:-\w{8})?(?:[/-]box)?")
+SANDBOX = re.compile(r"(?<![\w./-])[\w./-]*?acp-(?:tmp|run)-\w+(?:-\w{8})?(?:[/-]box)?")
 PATH = re.compile(r"(?<![\w:/.])/(?!sandbox\b)(?:[\w.@+-]+/)+([\w.@+-]+)")
 PROSE = re.compile(r"([a-z\s]{200})[a-z\s]+")
 LISTS = ("availableModels", "options")

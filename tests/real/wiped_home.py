@@ -5,12 +5,13 @@ It prints the session and the model's context of each turn. It is a program beca
 
 import asyncio
 import json
-import os
 import sys
 from pathlib import Path
 
-from acp_recovery.config.install import installed
-from acp_recovery.config.profile import fill, load_profile, resolve_command
+from acp_recovery.config.install import search_path
+from acp_recovery.config.paths import resolve_command
+from acp_recovery.config.profile import load_profile
+from acp_recovery.config.variables import fill
 from acp_recovery.isolation.killing import kill_descendants
 from acp_recovery.isolation.namespaces import isolate
 from acp_recovery.isolation.sandbox import Sandbox, model_variables
@@ -40,7 +41,7 @@ async def converse(profile, sandbox):
     server = ModelServer()
     await server.start()
     variables = {"model_url": server.url, "home": sandbox.home, "cwd": sandbox.cwd}
-    path = os.pathsep.join([*map(str, installed(profile.install)), *os.get_exec_path()])
+    path = search_path(profile.install, may_install=False, say=print)
     env = sandbox.environment(path, None) | model_variables(server.url) | fill(profile.env, variables)
     agent = Stdio(resolve_command(profile.command, base=sandbox.cwd, search_path=path), sandbox.cwd, env)
     turns = []

@@ -5,6 +5,7 @@ import pytest
 
 from acp_recovery.protocol.jsonrpc import RpcError
 from acp_recovery.protocol.requests import text_block
+from acp_recovery.protocol.settings import MODE
 from acp_recovery.protocol.websocket import Dialer
 from reference.agent_rig import AGENT, run
 
@@ -18,7 +19,7 @@ def test_a_killed_agent_gives_back_the_conversation_and_goes_on(tmp_path, versio
     async def scenario(rig):
         client = await rig.start(version)
         session = await client.new()
-        await client.request(*client.requests.set_option(session, "length", "brief"))
+        await client.request(*client.requests.set_setting(session, "length", "brief"))
         assert await client.say(session, "use ok fail", IMAGE) == "end_turn"
         assert client.statuses() == ["completed", "failed"]
         turn = asyncio.create_task(client.say(session, "use block"))
@@ -98,13 +99,13 @@ def test_bad_requests_and_a_second_owner_get_errors_and_change_nothing(tmp_path)
         for request in (
             first.requests.prompt(session, []),
             first.requests.prompt(session, [{"type": "audio"}]),
-            first.requests.set_mode(session, "unheard-of"),
+            first.requests.set_setting(session, MODE, "unheard-of"),
             first.requests.new_session("relative"),
         ):
             with pytest.raises(RpcError) as invalid:
                 await first.request(*request)
             assert invalid.value.code == -32602
-        await first.request(*first.requests.set_mode(session, "teach"))
+        await first.request(*first.requests.set_setting(session, MODE, "teach"))
         assert await first.say(session, "still here") == "end_turn"
 
         first.process.stdin.close()

@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 from acp_recovery.reference.agent.records import decode_record
-from specimens import DEFECTS
+from variants import DEFECTS
 
 PAGE = (Path(__file__).parents[2] / "docs/recovering-agents.md").read_text()
 

@@ -10,6 +10,8 @@ import pytest
 
 from acp_recovery.history.file import dump_history, read_history
 from acp_recovery.reference.client import Debt, Message, Session, SqliteStore
+from acp_recovery.report.causes import causes_of
+from acp_recovery.report.json_file import read_report
 from reference.agent_rig import AGENT, run
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -40,6 +42,27 @@ def test_a_report_folder_is_written_again_with_nothing_lost(cli, tmp_path):
     assert contains(ran.report, OLD_REPORT | {"run": OLD_REPORT["run"] | {"out": "reports/latest"}})
     assert (tmp_path / "reports/latest/report.md").read_text() == (RELEASED / "report/report.md").read_text()
     assert (tmp_path / "reports/latest/report.html").read_text().count("<h4>Timeline</h4>") == 3
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "causes"),
+    [
+        (
+            "The replay lacks 1 of 9 owed messages: the prompt of turn 4.",
+            "The replay lacks 12 of 30 owed messages: the second answer of turn 2, the thought of turn 3 and 10 more.",
+            1,
+        ),
+        ('Tool call "ls" from turn 2 is still in_progress.', 'Tool call "probe" is still pending.', 1),
+        ("No session 6cf99126-6689 in /tmp/a/b.jsonl", "No session ses_0a1 in /var/c/d", 1),
+        ("session/load failed with error -32603: x", "session/load failed with error -32002: x", 2),
+        ("session/load failed with error -32603: no body", "session/load failed with error -32603: locked", 2),
+    ],
+)
+def test_the_findings_of_a_report_are_grouped_as_they_were(tmp_path, one, other, causes):
+    failed = next(result for result in OLD_REPORT["results"] if result["findings"])
+    results = [failed | {"findings": [failed["findings"][0] | {"message": message}]} for message in (one, other)]
+    (tmp_path / "report.json").write_text(json.dumps(OLD_REPORT | {"results": results}))
+    assert len(causes_of(read_report(tmp_path).results)) == causes
 
 
 def test_a_report_folder_is_compared_with_a_new_run_and_replaced_by_one(cli, tmp_path):

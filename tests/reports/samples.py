@@ -2,16 +2,17 @@
 
 import os
 import shutil
-from argparse import Namespace
 
 import pytest
 
+from acp_recovery.config.options import Config
 from acp_recovery.history import events as ev
 from acp_recovery.history.file import dump_history
-from acp_recovery.report.model import Finding, Result, Run, Subject
+from acp_recovery.report.model import Program, Run
+from acp_recovery.results import Finding, Result
 from acp_recovery.scenario.markers import Label
 
-AGENT = Subject("my-agent", "1.2.3")
+AGENT = Program("my-agent", "1.2.3")
 CORE = {"restart-clean": "restart", "kill-after-turn": "crash", "kill-during-tool": "crash", "body-missing": "damage"}
 HOSTILE = (
     "<script>document.title='owned'</script><img src=//example.invalid/x onerror=alert(1)>]]>--></details></table>"
@@ -24,6 +25,7 @@ HOSTILE = (
 
 def finding(rule="nothing-pending", message="Something is wrong.", **fields):
     defaults = {"severity": "error", "basis": "recovery", "reproduce": "acp-recovery run -- ./my-agent", "event": 0}
+    defaults["cause"] = message
     return Finding(rule=rule, message=message, **defaults | fields)
 
 
@@ -44,14 +46,14 @@ def core(*changed):
     return list(({name: result(name) for name in CORE} | {each.scenario: each for each in changed}).values())
 
 
-def options(out, baseline=None, update=False, module="run"):
-    return Namespace(out=out, baseline=baseline, update_baseline=update, module=module)
+def options(out, baseline=None, update=False, kind="run"):
+    return Config(out=str(out), baseline=baseline and str(baseline), update_baseline=update, kind=kind)
 
 
-def close(ledger, results, histories=None, *, agent=AGENT, problem="", **run):
+def close(recorder, results, histories=None, *, agent=AGENT, problem="", **run):
     for each in results:
-        ledger.add(each, (histories or {}).get(each.scenario, b""))
-    return ledger.close(agent, Run(**{"planned": [each.scenario for each in results]} | run), problem=problem)
+        recorder.add(each, (histories or {}).get(each.scenario, b""))
+    return recorder.close(agent, Run(**{"planned": [each.scenario for each in results]} | run), problem=problem)
 
 
 def killed_during_tool(text="Hello", *, turns=1, title="run tests", lost=()):

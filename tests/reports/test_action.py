@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from reports.samples import program
-from specimens import SPECIMENS
+from variants import VARIANTS
 
 ROOT = Path(__file__).parents[2]
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
@@ -39,7 +39,7 @@ def run_gate(folder, **inputs):
 
 
 def test_the_step_gates_and_reports_and_no_shell_reads_an_input(tmp_path):
-    command, out = shlex.join(SPECIMENS["omits-prompts"].command), "$(touch owned); `touch owned` '"
+    command, out = shlex.join(VARIANTS["omits-prompts"].command), "$(touch owned); `touch owned` '"
     status, outputs, summary = run_gate(tmp_path, command=command, options="--scenario restart-clean", out=out)
     assert (status, outputs) == (1, "verdict=failed\ncertified-level=none\n")
     assert summary == (tmp_path / out / "report.md").read_text()

@@ -3,10 +3,9 @@ import tomllib
 import pytest
 
 from acp_recovery.errors import UsageError
+from acp_recovery.history.events import SUITE_FAILED
 from acp_recovery.report import publishing
-from acp_recovery.report.verdict import exit_status
-from acp_recovery.run.recording import Ledger
-from acp_recovery.subject import SUITE_FAILED
+from acp_recovery.run.recording import RunRecorder
 from reports.samples import close, core, finding, options, result
 
 PENDING = result("kill-during-tool", "nothing-pending")
@@ -26,7 +25,7 @@ def gate(tmp_path, path, monkeypatch):
     monkeypatch.setattr(publishing, "_FORMATS", {})
 
     def judge(results, update=False, kind="run", **run):
-        return close(Ledger(options(tmp_path / "out", path, update, kind)), results, kind=kind, **run)
+        return close(RunRecorder(options(tmp_path / "out", path, update, kind)), results, kind=kind, **run)
 
     return judge
 
@@ -72,7 +71,7 @@ def test_the_file_is_one_line_for_each_finding(gate, path, snapshot):
 def test_what_a_later_run_gets(gate, before, now, status, drift):
     gate(core(*before), update=True)
     report = gate(core(*now))
-    assert (exit_status(report), [each.kind for each in report.drift]) == (status, drift)
+    assert (report.exit_status, [each.kind for each in report.drift]) == (status, drift)
     gate(core(*now), update=True)
     assert gate(core(*now)).verdict == "passed"
 
@@ -175,16 +174,16 @@ def test_reasons_and_comments_survive_an_update(gate, path, text):
 
 
 def test_shards_that_run_at_once_both_leave_their_entries(tmp_path, path):
-    ledgers = [Ledger(options(tmp_path / name, path, update=True)) for name in "ab"]
-    for index, (ledger, found) in enumerate(zip(ledgers, (PENDING, UNLOADABLE), strict=True), 1):
-        close(ledger, [found], shard=(index, 2))
+    ledgers = [RunRecorder(options(tmp_path / name, path, update=True)) for name in "ab"]
+    for index, (recorder, found) in enumerate(zip(ledgers, (PENDING, UNLOADABLE), strict=True), 1):
+        close(recorder, [found], shard=(index, 2))
     assert known(path) == [("body-missing", "load-succeeds"), ("kill-during-tool", "nothing-pending")]
 
 
 def test_a_baseline_broken_during_the_run_is_kept_and_so_is_the_report(tmp_path, path):
-    ledger = Ledger(options(tmp_path / "out", path, update=True))
+    recorder = RunRecorder(options(tmp_path / "out", path, update=True))
     write(path, "known = [")
-    report = close(ledger, core())
+    report = close(recorder, core())
     assert (report.verdict, path.read_text()) == ("inconclusive", "known = [")
     assert "could not be updated" in (tmp_path / "out/report.json").read_text()
 
@@ -203,12 +202,12 @@ def test_a_wrong_file_is_refused_before_anything_is_written(tmp_path, path, text
     if text:
         write(path, text)
     with pytest.raises(UsageError, match=said):
-        Ledger(options(tmp_path / "out", path, update=bool(text)))
+        RunRecorder(options(tmp_path / "out", path, update=bool(text)))
     assert not (tmp_path / "out").exists()
 
 
 def test_an_update_needs_a_file_that_it_can_write(tmp_path):
     with pytest.raises(UsageError, match="add --baseline FILE"):
-        Ledger(options(tmp_path / "out", update=True))
+        RunRecorder(options(tmp_path / "out", update=True))
     with pytest.raises(UsageError, match="Cannot write the baseline"):
-        Ledger(options(tmp_path / "out", tmp_path, update=True))
+        RunRecorder(options(tmp_path / "out", tmp_path, update=True))

@@ -14,10 +14,9 @@ from acp_recovery.report import badge, json_file, junit, markdown, scoreboard, t
 from acp_recovery.report.baseline import Baseline
 from acp_recovery.report.causes import causes_of
 from acp_recovery.report.changes import Changes
-from acp_recovery.report.model import Drift, Run, Subject
+from acp_recovery.report.model import Drift, Program, Run
 from acp_recovery.report.verdict import conclude
-from acp_recovery.run.recording import Ledger
-from acp_recovery.scenario.markers import Label
+from acp_recovery.run.recording import RunRecorder
 from acp_recovery.tomlfile import parse_toml
 from reports.samples import AGENT, HOSTILE, close, core, finding, options, result
 
@@ -29,15 +28,20 @@ MIXED = conclude(
         result("restart-clean", finding("replay-whole", "The replay lacks 1 of 8 owed messages.", basis="spec")),
         result("upgrade", status="skipped", reason="It needs --previous."),
         result("kill-after-turn", finding("loss-reported", "The answer of turn 2 is gone.", severity="warning")),
-        result("kill-during-tool", finding(message='Tool call "run tests" from turn 2 is still in_progress.')),
-        result("kill-twice", finding(message='Tool call "probe" from turn 3 is still pending.')),
+        result(
+            "kill-during-tool",
+            finding(message='Tool call "run tests" from turn 2 is still in_progress.', cause="nothing-pending"),
+        ),
+        result(
+            "kill-twice", finding(message='Tool call "probe" from turn 3 is still pending.', cause="nothing-pending")
+        ),
         result("body-missing", finding("load-succeeds", "session/load failed.", known="Ticket 7"), accepted=True),
         result("body-null", status="inconclusive", reason="The store is compressed."),
     ],
     drift=[Drift(kind="stale", scenario="torn-tail", rule="replay-whole", message="It no longer occurs.")],
 )
 ATTACKED = conclude(
-    Subject(HOSTILE, HOSTILE),
+    Program(HOSTILE, HOSTILE),
     replace(RUN, command=HOSTILE, limits=[HOSTILE]),
     [
         result("kill-during-tool", finding(message=HOSTILE, reproduce=HOSTILE)),
@@ -132,7 +136,7 @@ def test_markdown_fits_in_a_comment_and_still_leads_with_the_verdict():
 
 
 def test_the_report_says_how_to_repeat_the_run(tmp_path):
-    close(Ledger(options(tmp_path)), core(), seed=7, profile="mine.toml", isolation="loopback only")
+    close(RunRecorder(options(tmp_path)), core(), seed=7, profile="mine.toml", isolation="loopback only")
     run = json.loads((tmp_path / "report.json").read_text())["run"]
     assert (run["seed"], run["profile"], run["isolation"], run["out"]) == (
         7,
@@ -142,24 +146,6 @@ def test_the_report_says_how_to_repeat_the_run(tmp_path):
     )
     for name in ("report.md", "report.html", "junit.xml"):
         assert all(fact in (tmp_path / name).read_text() for fact in ("mine.toml", "loopback only", "Seed"))
-
-
-@pytest.mark.parametrize(
-    ("one", "other", "causes"),
-    [
-        (
-            f"The replay lacks 1 of 9 owed messages: the {Label('user', 4).describe()}.",
-            f"The replay lacks 12 of 30 owed messages: the {Label('answer', 2, 1).describe()}, "
-            f"the {Label('call', 3, 7).describe()} and 10 more.",
-            1,
-        ),
-        ("No session 6cf99126-6689 in /tmp/a/b.jsonl", "No session ses_0a1 in /var/c/d", 1),
-        ("session/load failed with error -32603: x", "session/load failed with error -32002: x", 2),
-        ("session/load failed with error -32603: no body", "session/load failed with error -32603: locked", 2),
-    ],
-)
-def test_what_is_one_cause(one, other, causes):
-    assert len(causes_of([result("a", finding(message=one)), result("b", finding(message=other))])) == causes
 
 
 def test_the_bases_are_kept_apart():
@@ -189,8 +175,8 @@ def test_a_terminal_gets_a_bar_and_colour_and_no_escape_of_the_agents(monkeypatc
 
 
 def test_why_nothing_ran_is_said_once():
-    results = [result(name, status="inconclusive", reason="The lab died.", unjudged=True) for name in ("one", "two")]
-    assert "The lab died." in terminal.summary_text(conclude(AGENT, RUN, results))
+    results = [result(name, status="inconclusive", reason="The worker died.", unjudged=True) for name in ("one", "two")]
+    assert "The worker died." in terminal.summary_text(conclude(AGENT, RUN, results))
     assert terminal.summary_text(conclude(AGENT, RUN, results, problem="No agent.")).startswith("No agent.\n")
 
 

@@ -5,14 +5,14 @@ import pytest
 from acp_recovery.history import events as ev
 from acp_recovery.history.file import dump_history
 from acp_recovery.report.html import page as page_module
-from acp_recovery.report.model import Subject
-from acp_recovery.run.recording import Ledger
+from acp_recovery.report.model import Program
+from acp_recovery.run.recording import RunRecorder
 from acp_recovery.scenario.markers import Label
 from reports.samples import HOSTILE, close, finding, killed_during_tool, options, program, result
 
 
 def publish(folder, history, *findings, **more):
-    close(Ledger(options(folder)), [result("kill-during-tool", *findings)], {"kill-during-tool": history}, **more)
+    close(RunRecorder(options(folder)), [result("kill-during-tool", *findings)], {"kill-during-tool": history}, **more)
     text = (folder / "report.html").read_text()
     assert "could not be drawn" not in text
     return text
@@ -30,7 +30,7 @@ def test_in_chromium(tmp_path):
 
     history, at = killed_during_tool(HOSTILE, title=HOSTILE)
     found = finding(message=HOSTILE, reproduce=HOSTILE, event=at)
-    publish(tmp_path, history, found, agent=Subject(HOSTILE, HOSTILE), problem=HOSTILE, command=HOSTILE)
+    publish(tmp_path, history, found, agent=Program(HOSTILE, HOSTILE), problem=HOSTILE, command=HOSTILE)
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
         page.set_default_timeout(180_000)
@@ -83,7 +83,7 @@ def test_a_full_run_of_huge_failures_stays_small(tmp_path):
     chosen = {f"s{n}": huge if n < 2 else long for n in range(30)}
     results = [result(name, finding(message=f"{name[1:]}{'<' * 2**16}", event=at)) for name, (_, at) in chosen.items()]
     results += [result(f"p{n}") for n in range(40)]
-    close(Ledger(options(tmp_path)), results, {name: history for name, (history, _) in chosen.items()})
+    close(RunRecorder(options(tmp_path)), results, {name: history for name, (history, _) in chosen.items()})
     text = (tmp_path / "report.html").read_text()
     assert len(offending(text)) == 30
     assert len(text.encode()) < 5_000_000
@@ -93,7 +93,7 @@ def test_past_its_budget_the_page_keeps_new_failures_and_says_so(tmp_path, monke
     monkeypatch.setattr(page_module, "EVIDENCE_BYTES", 9000)
     history, at = killed_during_tool()
     results = [result("warned", finding(severity="warning", event=at)), result("failed", finding(event=at))]
-    close(Ledger(options(tmp_path)), results, dict.fromkeys(["warned", "failed"], history))
+    close(RunRecorder(options(tmp_path)), results, dict.fromkeys(["warned", "failed"], history))
     text = (tmp_path / "report.html").read_text()
     assert re.findall(r"</span> <b>(\w+)</b>", text) == ["failed"]
     assert "leaves out 1 more timeline" in text
@@ -107,7 +107,7 @@ def test_an_event_of_an_unknown_type_is_drawn(tmp_path):
 
 
 def test_a_history_that_cannot_be_read_costs_only_its_own_part(tmp_path):
-    close(Ledger(options(tmp_path)), [result("a", "no-rerun")], {"a": b"not JSON"})
+    close(RunRecorder(options(tmp_path)), [result("a", "no-rerun")], {"a": b"not JSON"})
     assert "could not be drawn" in (tmp_path / "report.html").read_text()
 
 

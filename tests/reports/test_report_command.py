@@ -8,8 +8,8 @@ import pytest
 from acp_recovery.cli.parser import build_parser
 from acp_recovery.cli.report import main
 from acp_recovery.errors import UsageError
-from acp_recovery.report.model import Subject
-from acp_recovery.run.recording import Ledger
+from acp_recovery.report.model import Program
+from acp_recovery.run.recording import RunRecorder
 from reports.samples import CORE, close, core, finding, killed_during_tool, options, result
 
 PENDING = result("kill-during-tool", "nothing-pending")
@@ -18,7 +18,7 @@ PENDING = result("kill-during-tool", "nothing-pending")
 @pytest.fixture
 def save(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return lambda name, results, **more: close(Ledger(options(Path(name))), results, **more)
+    return lambda name, results, **more: close(RunRecorder(options(Path(name))), results, **more)
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_shards_merge_into_a_certificate_with_their_evidence(save, report):
         ("aa", {}, "Shard 1/2 was given 2 times"),
         ("abb", {}, "Shard 2/2 was given 2 times"),
         ("ab", {"shard": (2, 3)}, "differ in number of shards"),
-        ("ab", {"agent": Subject("my-agent", "2")}, "differ in agent"),
+        ("ab", {"agent": Program("my-agent", "2")}, "differ in agent"),
         ("ab", {"seed": 1}, "differ in seed"),
         ("ab", {"command": "acp-recovery run -- ./other"}, "differ in command"),
         ("ab", {"problem": "The run was interrupted."}, "interrupted"),
@@ -70,8 +70,8 @@ def test_only_exactly_one_whole_run_passes(save, report, given, second, said):
 def test_a_stale_entry_in_one_shard_fails_the_whole(save, report):
     Path("known.toml").write_text('known = [{ scenario = "restart-clean", rule = "replay-once" }]')
     for index, name in enumerate("ab"):
-        ledger = Ledger(options(Path(name), Path("known.toml")))
-        close(ledger, core()[index::2], shard=(index + 1, 2), planned=[*CORE])
+        recorder = RunRecorder(options(Path(name), Path("known.toml")))
+        close(recorder, core()[index::2], shard=(index + 1, 2), planned=[*CORE])
     status, shown = report("a", "b")
     assert (status, "STALE restart-clean" in shown) == (1, True)
 
@@ -98,7 +98,7 @@ def test_a_stale_entry_in_one_shard_fails_the_whole(save, report):
 )
 def test_what_a_release_broke_and_fixed(save, report, old, new, status, headings):
     save("old", core(*old))
-    save("new", core(*new), agent=Subject("my-agent", "2.0"))
+    save("new", core(*new), agent=Program("my-agent", "2.0"))
     got, shown = report("old", "new", "--out", "diff")
     assert (got, [line[4:] for line in shown.splitlines() if line.startswith("### ")]) == (status, headings)
     assert Path("diff/comparison.md").read_text() == shown
@@ -106,8 +106,8 @@ def test_what_a_release_broke_and_fixed(save, report, old, new, status, headings
 
 def test_the_scoreboard(save, report, snapshot):
     failure = finding("load-succeeds", "Cannot read /home/me/box/a.jsonl.", reproduce="acp-recovery run -- /opt/x/one")
-    save("a", core(result("body-missing", failure)), profile="one", agent=Subject("@acme/one", "1.0"))
-    save("b", core(result("upgrade", status="skipped")), profile="one", protocol=2, agent=Subject("@acme/one", "1.0"))
+    save("a", core(result("body-missing", failure)), profile="one", agent=Program("@acme/one", "1.0"))
+    save("b", core(result("upgrade", status="skipped")), profile="one", protocol=2, agent=Program("@acme/one", "1.0"))
     save("c", core(PENDING, result("body-missing", status="inconclusive", reason="No store.")))
     save("d", [result("die-idle", finding("seed-once", severity="warning"))], kind="client", profile="chat")
     status, shown = report(*"abcd")

@@ -6,7 +6,7 @@ from typing import get_args
 
 import msgspec
 
-from acp_recovery.history.change import DamageKind, TearKind
+from acp_recovery.faults import DamageKind, Interruption, TearKind
 from acp_recovery.scenario import steps
 from acp_recovery.scenario.catalogue import load_scenario
 from acp_recovery.scenario.scope import FEATURES
@@ -25,7 +25,7 @@ def test_the_page_has_every_step_key_and_value():
         "id",
         "step",
     }
-    names |= {value for values in (steps.Point, steps.Blow, DamageKind, TearKind) for value in get_args(values)}
+    names |= {value for values in (steps.Point, Interruption, DamageKind, TearKind) for value in get_args(values)}
     assert [name for name in sorted(names | set(FEATURES)) if not re.search(rf"`{name}(`| =)", PAGE)] == []
 
 

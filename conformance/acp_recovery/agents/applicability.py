@@ -1,46 +1,48 @@
 """Whether a scenario applies to an agent, and can be carried out, as far as that is known before it runs."""
 
 from collections.abc import Iterator, Sequence
+from typing import get_args
 
 from acp_recovery.config.target import Target
-from acp_recovery.history.events import Abandoned, Facts
+from acp_recovery.faults import ProcessFault, transports_with
+from acp_recovery.history.events import AgentFacts
+from acp_recovery.history.recorder import Abandon
 from acp_recovery.scenario import steps
 from acp_recovery.scenario.steps import Scenario
 
 NO_TOOL = "The test tool never ran in this agent. `acp-recovery doctor` says what to put in the profile."
 
 
-def obstacle(scenario: Scenario, target: Target, facts: Facts, *, own_disk: bool) -> Abandoned | None:
+def obstacle(scenario: Scenario, target: Target, facts: AgentFacts, *, own_disk: bool) -> Abandon | None:
     actions = scenario.actions()
     for reason in _reasons_to_skip(scenario, actions, target, facts, own_disk):
-        return Abandoned(status="skipped", reason=reason)
+        return Abandon(reason, "skipped")
     if facts.store_problem and needs_store(actions):
-        return Abandoned(status="inconclusive", reason=facts.store_problem)
+        return Abandon(facts.store_problem)
     if not facts.tool_works and any(map(_aims_at_tool, actions)):
-        return Abandoned(status="inconclusive", reason=NO_TOOL)
+        return Abandon(NO_TOOL)
     return None
 
 
 def needs_store(actions: Sequence[steps.Action]) -> bool:
-    """A full disk counts: to a store that is somewhere else it is no fault, and the pass would be empty."""
+    """Whether a fault needs the store in the sandbox. A full disk does: it cannot harm a store that is elsewhere."""
     return any(isinstance(a, steps.StoreFault) or (isinstance(a, steps.Turn) and a.disk_full) for a in actions)
 
 
 def _reasons_to_skip(
-    scenario: Scenario, actions: list[steps.Action], target: Target, facts: Facts, own_disk: bool
+    scenario: Scenario, actions: list[steps.Action], target: Target, facts: AgentFacts, own_disk: bool
 ) -> Iterator[str]:
     turns = [action for action in actions if isinstance(action, steps.Turn)]
     recoveries = [action for action in actions if isinstance(action, steps.Recover)]
-    blows = {str(action.by) for action in actions if isinstance(action, steps.Turn | steps.Stop | steps.Recover)}
+    faults = [action.by for action in actions if isinstance(action, steps.Turn | steps.Stop | steps.Recover)]
     kinds = {type(action) for action in actions}
     needs_files = needs_store(actions)
-    if target.transport == "stdio" and any(blow.startswith("ws-") for blow in blows):
-        yield "It needs --transport ws."
-    if target.transport == "ws" and blows & {"drop-stdin", "drop-stdout"}:
-        yield "It needs --transport stdio."
+    for able in map(transports_with, faults):
+        if able and target.transport not in able:
+            yield f"It needs --transport {' or '.join(able)}."
     if steps.Retry in kinds and target.protocol < 2:
         yield "It needs --protocol 2."
-    if target.url and (scenario.needs_process or needs_files or blows & {"kill", "terminate"}):
+    if target.url and (scenario.needs_process or needs_files or set(faults) & set(get_args(ProcessFault))):
         yield "It needs the agent's process or files, which --url does not give."
     if steps.Upgrade in kinds and not target.previous:
         yield "It needs --previous."
@@ -59,7 +61,7 @@ def _reasons_to_skip(
 
 
 def _needs_script(turn: steps.Turn) -> bool:
-    """An own model also costs money, so it gets no long or large conversation."""
+    """Whether a turn needs the scripted model. Long and large ones do, because the agent's own model costs money."""
     parallel = any(len(calls) > 1 for calls in turn.tools)
     scripted_texts = turn.answer or turn.result or turn.largest
     return bool(turn.at not in (None, "mid-request") or scripted_texts or parallel or turn.repeat > 20)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from acp_recovery.agents.runner import Progress
 from acp_recovery.history.events import Event, Started
+from acp_recovery.history.recorder import Recorder
 from acp_recovery.isolation.sandbox import Sandbox, remove_tree
 from acp_recovery.scenario import steps
 
@@ -25,7 +26,7 @@ class _Checkpoint:
 
 
 def opening(actions: Sequence[steps.Action]) -> int:
-    """How many actions make up plain turns and the stop after them. Scenarios never share a live process."""
+    """How many of the first actions can be shared: plain turns and the stop after them, so no live process."""
     for index, action in enumerate(actions):
         if isinstance(action, steps.Stop) and action.by in ("close", "kill"):
             later = {type(later) for later in actions[index:]}
@@ -53,9 +54,11 @@ class Checkpoints:
         if len(self._kept) > _MOST_KEPT:
             remove_tree(self._kept.pop(next(iter(self._kept))).folder)
 
-    def restore(self, key: Hashable) -> tuple[Progress, list[Event]] | None:
+    def restore(self, key: Hashable, recorder: Recorder) -> Progress | None:
+        """Put the sandbox and the history back as they were saved under this key, if they were."""
         if key not in self._kept:
             return None
         checkpoint = self._kept[key] = self._kept.pop(key)
         self._sandbox.restore(checkpoint.folder)
-        return copy.deepcopy(checkpoint.progress), checkpoint.events
+        recorder.continue_from(checkpoint.events)
+        return copy.deepcopy(checkpoint.progress)

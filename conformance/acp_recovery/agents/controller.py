@@ -1,34 +1,30 @@
-"""The agent's processes and the connections to them: starting them, and ending them in every way."""
+"""The agent's processes and the connections to them, and the faults that end either."""
 
-import asyncio
-import socket
-import sys
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from time import monotonic
-from urllib.parse import urlsplit
+from typing import Literal
 
-from acp_recovery.agents.connection import Connection
-from acp_recovery.config.profile import fill
+from acp_recovery.agents.connection import AgentConnection
 from acp_recovery.config.target import Target
-from acp_recovery.history.events import Connected, Facts, Fault, Started, TimedOut
+from acp_recovery.config.variables import fill
+from acp_recovery.faults import Interruption, fault_in
+from acp_recovery.history.events import AgentFacts, Connected, Fault, Started
 from acp_recovery.history.recorder import Abandon, Recorder
-from acp_recovery.isolation import killing as process_faults
+from acp_recovery.isolation.killing import kill_leftovers
 from acp_recovery.isolation.process import Process
 from acp_recovery.isolation.sandbox import Sandbox
+from acp_recovery.model.calling import ToolRoute
 from acp_recovery.model.script import Script
 from acp_recovery.protocol.jsonrpc import Json, RpcError
 from acp_recovery.protocol.requests import Request, Requests, read_capabilities
-from acp_recovery.protocol.websocket import PATH, Dialer
-from acp_recovery.transports.proxy import HOST, FaultProxy
-from acp_recovery.transports.transport import Breakable, Pipes, ProxiedSocket
+from acp_recovery.text import excerpt
+from acp_recovery.transports import TRANSPORTS
 
 # How long an agent has to exit by itself before it is killed.
 GRACE_SECONDS = 5.0
 _GRACE_AFTER_DROP = 2.0
 _GRACE_IF_IT_STAYS = 0.5
-_UPGRADE_RETRY_SECONDS = 5.0
 _RELEASE = metadata.version("acp-recovery")
 
 
@@ -37,167 +33,142 @@ class Launch:
     """What every start of the agent has in common."""
 
     target: Target
-    facts: Facts
+    facts: AgentFacts
     sandbox: Sandbox
     variables: dict[str, str]
     env: dict[str, str]
+    model_port: int
 
 
 @dataclass
-class Seat:
-    """One agent. It has no process if the suite did not start it, and no dialer over stdio."""
+class AgentInstance:
+    """One running agent, and the variables in its command. It has no process if the suite did not start it."""
 
+    variables: dict[str, str]
     process: Process | None = None
-    dialer: Dialer | None = None
-    proxy: FaultProxy | None = None
-    connection: Connection | None = None
+    connection: AgentConnection | None = None
 
 
-class Stage:
-    """The last of the `seats` is the one that steps use."""
+class AgentController:
+    """Starts, connects to and stops the agent's processes. Steps act on the newest one."""
 
-    def __init__(self, launch: Launch, recorder: Recorder, script: Script) -> None:
-        self.seats: list[Seat] = []
+    def __init__(self, launch: Launch, recorder: Recorder) -> None:
+        self.instances: list[AgentInstance] = []
         self.command = launch.target.command
-        self._dialers: dict[str, Dialer] = {}
         self.requests = Requests(launch.target.protocol)
-        self._launch, self._target, self._recorder, self._script = launch, launch.target, recorder, script
-        self._grace_after_close = GRACE_SECONDS if launch.facts.ends_with_input else _GRACE_IF_IT_STAYS
+        self.transport = TRANSPORTS[launch.target.transport](launch.target, recorder)
+        self.launch, self._target, self.recorder = launch, launch.target, recorder
+        route = ToolRoute(launch.model_port, launch.target.profile.tool, launch.variables)
+        self.script = Script(recorder, route, main_has_tools=launch.facts.offers_tools)
 
-    async def connection(self, *, elsewhere: bool = False) -> Connection:
+    async def connection(self, *, elsewhere: bool = False) -> AgentConnection:
         """The current connection, after starting the agent and connecting where that is needed."""
-        if self.seats and (seat := self.seats[-1]).connection is not None:
-            if not seat.connection.closed.is_set():
-                return seat.connection
-            await self._disconnect(seat)
-            if seat.dialer is None or (seat.process is not None and seat.process.status is not None):
+        if self.instances and (agent := self.instances[-1]).connection is not None:
+            if not agent.connection.closed.is_set():
+                return agent.connection
+            await self._disconnect(agent)
+            if not self._target.listens or (agent.process is not None and agent.process.status is not None):
                 await self.kill()
-        return await self._connect(self.seats[-1]) if self.seats else await self.add_seat(elsewhere=elsewhere)
+        return await (self._connect(self.instances[-1]) if self.instances else self.add_instance(elsewhere=elsewhere))
 
-    async def add_seat(self, *, elsewhere: bool = False) -> Connection:
-        seat, target, url = Seat(), self._target, self._target.url
-        self.seats.append(seat)
-        if not url:
-            variables: dict[str, object] = {**self._launch.variables}
-            if target.transport == "ws":
-                variables["port"] = _free_port()
-                path = fill(target.profile.ws.path, variables) if target.profile.ws else PATH
-                url = f"ws://{HOST}:{variables['port']}{path}"
-            seat.process = await self._start(fill(self.command, variables), elsewhere)
-        if url:
-            address = urlsplit(url)
-            secure = address.scheme == "wss"
-            seat.proxy = FaultProxy(address.hostname or HOST, address.port or (443 if secure else 80), secure)
-            await seat.proxy.start()
-            # The proxy speaks TLS to the agent, so that it can still cut a frame.
-            dialer = Dialer(
-                address._replace(scheme="ws").geturl(), fill(target.headers, target.passed | self._launch.variables)
-            )
-            # One for each server, so that its cookies last as long as the scenario.
-            seat.dialer = self._dialers.setdefault(url, dialer)
-        return await self._connect(seat)
+    async def add_instance(self, *, elsewhere: bool = False) -> AgentConnection:
+        launch, sandbox, launch_dir = self.launch, self.launch.sandbox, self._target.profile.launch_dir
+        agent = AgentInstance(launch.variables | self.transport.variables())
+        self.instances.append(agent)
+        if not self._target.url:
+            cwd = Path(launch_dir) if launch_dir else sandbox.elsewhere if elsewhere else sandbox.cwd
+            command, stdio = fill(self.command, agent.variables), not self._target.listens
+            agent.process = Process(self._next(Started), command, launch.env, cwd, self.recorder, stdio=stdio)
+            self.script.tool_listed = False
+            await agent.process.watch()
+        return await self._connect(agent)
 
-    async def result_of(self, connection: Connection, request: Request) -> Json:
+    async def result_of(self, connection: AgentConnection, request: Request) -> Json:
         """The result of a request that no rule judges. Without it the scenario cannot go on."""
         response = await connection.call(request)
         if response is None:
             raise Abandon(await self.why_unanswered(connection, request[0]))
         if response.get("error") is not None:
             error = RpcError.from_json(response["error"])
-            raise Abandon(f"{request[0]} failed with error {error.code}: {error.message[:500]}")
+            said = excerpt(error.message, 500, keep_lines=True)
+            raise Abandon(f"{request[0]} failed with error {error.code}: {said}")
         return response["result"] if isinstance(response.get("result"), dict) else {}
 
-    async def why_unanswered(self, connection: Connection, what: str) -> str:
-        process = self.seats[-1].process
+    async def why_unanswered(self, connection: AgentConnection, what: str) -> str:
+        process = self.instances[-1].process
         if connection.closed.is_set():
-            return f"The connection ended before {what} was answered.{await process.last_words() if process else ''}"
-        tail = f" The end of its stderr:\n{process.stderr_tail.strip()}" if process and process.stderr_tail else ""
-        return f"The agent did not answer {what} in {self._target.timeout:g} s.{tail}"
+            return f"The connection ended before {what} was answered.{await process.describe_exit() if process else ''}"
+        said = process.describe_stderr() if process else ""
+        return f"The agent did not answer {what} in {self.recorder.timeout:g} s.{said}"
 
-    async def strike(self, blow: str, *, half_of: Request | None = None) -> None:
-        """Land a fault on the current agent. With `half_of`, the stream ends in the middle of that request."""
-        if not self.seats:
+    async def inject(self, fault: Interruption | Literal["close"], *, half_of: Request | None = None) -> None:
+        """Interrupt or close the newest agent. With `half_of`, its input ends in the middle of that request."""
+        if not self.instances:
             return
-        seat = self.seats[-1]
-        for each in self.seats:
-            if each.process is not None and blow != "kill":
-                each.process.note_family()
-            if each.connection is not None and (each is seat or not blow.startswith("ws-")):
+        agent = self.instances[-1]
+        keeps_running = self._target.listens and self.transport.can_suffer(fault)
+        for each in [agent] if keeps_running else self.instances:
+            if each.process is not None and fault != "kill":
+                each.process.note_children()
+            if each.connection is not None:
                 each.connection.ending = True
-        self._recorder.add(Fault, kind=f"{blow} in mid request" if half_of else blow)
-        if half_of is not None and seat.connection is not None:
-            await seat.connection.cut(half_of)
-        elif blow.startswith(("drop", "ws-")) and seat.connection is not None:
-            await seat.connection.wire.drop(blow)
-        if seat.dialer is not None and blow.startswith(("drop", "ws-")):
-            await self._disconnect(seat)
+        self.recorder.add(Fault, kind=fault_in(fault, "mid request") if half_of else fault)
+        if agent.connection is not None and self.transport.can_suffer(fault):
+            await (agent.connection.cut(half_of) if half_of else agent.connection.wire.drop(fault))
+        if keeps_running:
+            await self._disconnect(agent)
             return
-        if blow == "close":
-            for each in reversed(self.seats):
+        if fault == "close":
+            for each in reversed(self.instances):
                 await self._close(each)
-        elif blow != "kill" and seat.process is not None:
-            if blow == "terminate":
-                seat.process.terminate()
-            elif blow == "drop-stdout" and self._script.turn is not None:
+        elif fault != "kill" and agent.process is not None:
+            if fault == "terminate":
+                agent.process.terminate()
+            elif fault == "drop-stdout" and self.script.turn is not None:
                 # The turn goes on, so that the agent runs into the broken pipe. An end of input it sees by itself.
-                self._script.turn.trap.release()
-            await seat.process.ends_within(GRACE_SECONDS if blow == "terminate" else _GRACE_AFTER_DROP)
+                self.script.turn.breakpoint.release()
+            await agent.process.ends_within(GRACE_SECONDS if fault == "terminate" else _GRACE_AFTER_DROP)
         await self.kill()
 
     async def kill(self) -> None:
-        while self.seats:
-            await self.remove_seat()
-        process_faults.kill_descendants()
-        if sys.platform != "linux":
-            process_faults.kill_dwellers(self._launch.sandbox.root)
-        self._script.end_turn()
+        """End every process and connection, without recording a fault."""
+        while self.instances:
+            await self.remove_instance()
+        await self.transport.release()
+        kill_leftovers(self.launch.sandbox.root)
+        self.script.end_turn()
 
-    async def remove_seat(self) -> None:
-        seat = self.seats[-1]
-        if seat.connection is not None:
-            seat.connection.ending = True
-        if seat.process is not None:
-            await seat.process.kill()
+    async def remove_instance(self) -> None:
+        agent = self.instances[-1]
+        if agent.connection is not None:
+            agent.connection.ending = True
+        if agent.process is not None:
+            await agent.process.kill()
             # What the agent wrote before it died still reaches a client.
-            if (connection := seat.connection) is not None and not connection.wire.paused:
-                await self._recorder.poll(0.5, connection.closed.is_set, every=0.002)
-        await self._disconnect(seat)
-        if seat.proxy is not None:
-            await seat.proxy.close()
-        self.seats.pop()
+            if (connection := agent.connection) is not None and not connection.wire.paused:
+                await self.recorder.poll(0.5, connection.closed.is_set, every=0.002)
+        await self._disconnect(agent)
+        self.instances.pop()
 
-    async def _close(self, seat: Seat) -> None:
-        if seat.connection is not None:
-            await seat.connection.wire.close()
-        if seat.process is not None and (seat.dialer or not await seat.process.ends_within(self._grace_after_close)):
-            self._recorder.add(Fault, kind="terminate")
-            seat.process.terminate()
-            await seat.process.ends_within(GRACE_SECONDS)
+    async def _close(self, agent: AgentInstance) -> None:
+        if agent.connection is not None:
+            await agent.connection.wire.close()
+        grace = GRACE_SECONDS if self.launch.facts.ends_with_input else _GRACE_IF_IT_STAYS
+        if agent.process is not None and (self._target.listens or not await agent.process.ends_within(grace)):
+            self.recorder.add(Fault, kind="terminate")
+            agent.process.terminate()
+            await agent.process.ends_within(GRACE_SECONDS)
 
-    async def _disconnect(self, seat: Seat) -> None:
-        if seat.connection is not None:
-            await seat.connection.discard()
-        seat.connection = None
+    async def _disconnect(self, agent: AgentInstance) -> None:
+        if agent.connection is not None:
+            await agent.connection.discard()
+        agent.connection = None
 
-    async def _start(self, command: list[str], elsewhere: bool) -> Process:
-        sandbox, launch_dir = self._launch.sandbox, self._target.profile.launch_dir
-        cwd = Path(launch_dir) if launch_dir else sandbox.elsewhere if elsewhere else sandbox.cwd
-        stdio = self._target.transport == "stdio"
-        process = Process(self._next(Started), command, self._launch.env, cwd, self._recorder, stdio=stdio)
-        self._script.tool_listed = False
-        await process.watch()
-        return process
-
-    async def _connect(self, seat: Seat) -> Connection:
-        wire: Breakable
-        if seat.dialer is not None and seat.proxy is not None:
-            wire = await self._dial(seat.dialer, seat.proxy, seat.process)
-        else:
-            assert seat.process is not None
-            wire = await Pipes.of(seat.process.popen)
-        process, version = seat.process.number if seat.process else 0, self._target.protocol
-        connection = Connection(self._next(Connected), process, wire, version, self._recorder, self._script)
-        seat.connection = connection
+    async def _connect(self, agent: AgentInstance) -> AgentConnection:
+        wire = await self.transport.connect(agent.process, agent.variables)
+        process, version = agent.process.number if agent.process else 0, self._target.protocol
+        connection = AgentConnection(self._next(Connected), process, wire, version, self.recorder, self.script)
+        agent.connection = connection
         hello = await self.result_of(connection, self.requests.initialize("acp-recovery", _RELEASE))
         connection.capabilities = read_capabilities(hello)
         if connection.capabilities.version != version:
@@ -206,32 +177,5 @@ class Stage:
             await self.result_of(connection, self.requests.authenticate(self._target.profile.auth_method))
         return connection
 
-    async def _dial(self, dialer: Dialer, proxy: FaultProxy, process: Process | None) -> ProxiedSocket:
-        timeout = self._target.timeout
-        deadline = monotonic() + timeout
-        while True:
-            try:
-                left = max(deadline - monotonic(), 0.1)
-                channel = await dialer.dial(left, host=HOST, port=proxy.port, ping_interval=None)
-                return ProxiedSocket(channel, proxy.link)
-            except ConnectionError as error:
-                refused = proxy.last_error
-                problem = f"could not connect: {refused.strerror or refused}" if refused else str(error)
-            if refused is None:
-                # It listens, but a server may need a moment more before its routes are up.
-                deadline = min(deadline, monotonic() + _UPGRADE_RETRY_SECONDS)
-            if process is None or process.status is not None or monotonic() > deadline:
-                if process is not None and process.status is None:
-                    self._recorder.add(TimedOut, connection=0, waiting_for="the WebSocket", seconds=timeout)
-                raise Abandon(
-                    f"No WebSocket at {dialer.url}: {problem}.{await process.last_words() if process else ''}"
-                )
-            await asyncio.sleep(0.02)
-
     def _next(self, kind: type[Started | Connected]) -> int:
-        return 1 + sum(isinstance(event, kind) for event in self._recorder.events)
-
-
-def _free_port() -> int:
-    with socket.create_server((HOST, 0)) as listener:
-        return int(listener.getsockname()[1])
+        return 1 + sum(isinstance(event, kind) for event in self.recorder.events)

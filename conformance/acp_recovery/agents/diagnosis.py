@@ -1,15 +1,16 @@
-"""Why a first contact failed, and what to do about it."""
+"""Why an agent's preflight failed, and what to do about it."""
 
 import re
 from typing import Literal, NamedTuple
 
 from acp_recovery.config.target import Target
 from acp_recovery.history import events as ev
-from acp_recovery.history.agent_view import Story
+from acp_recovery.history.agent_view import AgentView
 from acp_recovery.protocol.jsonrpc import AUTH_REQUIRED, Json, dig
-from acp_recovery.subject import SUITE_FAILED
+from acp_recovery.text import excerpt
+from acp_recovery.transports import TRANSPORTS
 
-Step = Literal["start", "version", "claims", "session", "model", "turn"]
+Milestone = Literal["start", "version", "claims", "session", "model", "turn"]
 
 _SHIM = re.compile(
     r"\b(asdf|mise|pyenv|rbenv|nodenv|goenv|jenv|volta|rustup|fnm|nvm)\b[:\] ]|no version is set|/shims/", re.I
@@ -19,35 +20,35 @@ _SLOW = " If it is only slow, raise --timeout."
 
 
 class Problem(NamedTuple):
-    """`step` is the first that the agent did not get through. `evidence` is what the suite saw."""
+    """The first milestone that the agent did not reach, what to do about it, and what the suite saw."""
 
-    step: Step
+    milestone: Milestone
     advice: str
     evidence: str
 
 
-def diagnose(story: Story, facts: ev.Facts, target: Target) -> Problem | None:
-    if any(turn.finished for turn in story.turns) and story.recoveries:
+def diagnose(view: AgentView, facts: ev.AgentFacts, target: Target) -> Problem | None:
+    if any(turn.finished for turn in view.turns) and view.recoveries:
         return None
-    reason = next((event.reason for event in story.events if isinstance(event, ev.Abandoned)), "")
-    if reason.startswith(SUITE_FAILED):
+    reason = next((event.reason for event in view.events if isinstance(event, ev.Abandoned)), "")
+    if reason.startswith(ev.SUITE_FAILED):
         return Problem("start", reason, "")
-    if story.misfits:
-        reason += f"\nInstead of JSON-RPC it sent something that is {story.misfits[0][1][:300]}"
-    step, advice = _cause(story, facts, target, reason)
-    if any(isinstance(event, ev.TimedOut) for event in story.events):
+    if view.invalid_messages:
+        reason += f"\nInstead of JSON-RPC it sent something that is {excerpt(view.invalid_messages[0][1], 300)}"
+    milestone, advice = _first_failure(view, facts, target, reason)
+    if any(isinstance(event, ev.TimedOut) for event in view.events):
         advice += _SLOW
-    return Problem(step, advice, reason.strip())
+    return Problem(milestone, advice, reason.strip())
 
 
-def greeting(story: Story) -> Json | None:
+def initialize_response(view: AgentView) -> Json | None:
     """The response to the first `initialize`."""
-    event = next((story.events[answers[0]] for answers in story.answers.values() if answers), None)
+    event = next((view.events[answers[0]] for answers in view.responses.values() if answers), None)
     return event.message if isinstance(event, ev.Received) else None
 
 
-def stray_advice(story: Story) -> str:
-    posts = [e.request for e in story.events if isinstance(e, ev.StrayRequest) and e.request.startswith("POST ")]
+def stray_advice(view: AgentView) -> str:
+    posts = [e.request for e in view.events if isinstance(e, ev.StrayRequest) and e.request.startswith("POST ")]
     if not posts:
         return ""
     return (
@@ -56,12 +57,12 @@ def stray_advice(story: Story) -> str:
     )
 
 
-def _cause(story: Story, facts: ev.Facts, target: Target, reason: str) -> tuple[Step, str]:
-    can, hello = facts.capabilities, greeting(story)
-    codes = [dig(e.message, "error", "code") for e in story.events if isinstance(e, ev.Received)]
-    reached_model = any(turn.asked for turn in story.turns)
+def _first_failure(view: AgentView, facts: ev.AgentFacts, target: Target, reason: str) -> tuple[Milestone, str]:
+    can, hello = facts.capabilities, initialize_response(view)
+    codes = [dig(e.message, "error", "code") for e in view.events if isinstance(e, ev.Received)]
+    reached_model = any(turn.asked for turn in view.turns)
     if hello is None:
-        return "start", f"The agent never answered initialize. {_start_advice(story, target, reason)}"
+        return "start", f"The agent never answered initialize. {_start_advice(view, target, reason)}"
     if can.version != target.protocol and dig(hello, "error", "code") != AUTH_REQUIRED:
         return "version", _version_advice(hello, can.version, target.protocol)
     if can.version and not (can.load or can.resume):
@@ -70,25 +71,27 @@ def _cause(story: Story, facts: ev.Facts, target: Target, reason: str) -> tuple[
             "Implement one of them, and claim it in the response to initialize."
         )
     # -32000 is also JSON-RPC's code for any error of a server, so after a prompt it proves nothing alone.
-    refused = AUTH_REQUIRED in codes and (can.auth_methods or not story.turns)
+    refused = AUTH_REQUIRED in codes and (can.auth_methods or not view.turns)
     if not reached_model and (refused or (any(codes) and _LOGIN.search(reason))):
         return "session", _login_advice(can.auth_methods, target)
-    if not story.turns:
+    if not view.turns:
         return "session", "The agent did not open a session. Put what it needs under [env] or [files] in a profile."
     if target.model == "own":
         online = " If its model is not on this machine, it needs --network, and its key through --pass-env."
         return "turn", f"The agent did not get through a first conversation.{'' if target.url else online}"
     if not reached_model:
-        return "model", f"The agent never called the scripted model. {stray_advice(story) or _model_advice(target)}"
-    refusals = [why for turn in story.turns for _, asked in turn.asked for why in asked.unpaired + asked.refused]
-    refusal = f" The scripted model refused a request, as the provider would: {refusals[0][:300]}" if refusals else ""
-    return "turn", f"The agent called the scripted model, but did not get through a first conversation.{refusal}"
+        return "model", f"The agent never called the scripted model. {stray_advice(view) or _model_advice(target)}"
+    refusals = [why for turn in view.turns for _, asked in turn.asked for why in asked.unpaired + asked.refused]
+    advice = "The agent called the scripted model, but did not get through a first conversation."
+    if refusals:
+        advice += f" The scripted model refused a request, as the provider would: {excerpt(refusals[0], 300)}"
+    return "turn", advice
 
 
-def _start_advice(story: Story, target: Target, reason: str) -> str:
+def _start_advice(view: AgentView, target: Target, reason: str) -> str:
     if target.url:
         return "Check that the agent is running, and the path and the headers (ws.headers in a profile) that it wants."
-    if any(isinstance(event, ev.Exited) and event.status for event in story.events):
+    if any(isinstance(event, ev.Exited) and event.status for event in view.events):
         if _SHIM.search(reason) or _SHIM.search(target.command[0]):
             return (
                 "It seems to start through a version manager's shim, which finds no settings in the throwaway HOME. "
@@ -102,9 +105,7 @@ def _start_advice(story: Story, target: Target, reason: str) -> str:
             )
         if _LOGIN.search(reason):
             return _login_advice((), target)
-    if target.transport == "ws":
-        return "Check that the command serves ACP over WebSocket on ${port}, and the path under [ws] in the profile."
-    return "Check that the command speaks ACP on stdin and stdout: many agents need a flag such as --acp."
+    return TRANSPORTS[target.transport].advice
 
 
 def _version_advice(hello: Json, spoken: int, asked: int) -> str:
@@ -118,7 +119,7 @@ def _version_advice(hello: Json, spoken: int, asked: int) -> str:
 
 
 def _login_advice(methods: tuple[str, ...], target: Target) -> str:
-    offered = f" It offers: {', '.join(methods)[:300]}." if methods else ""
+    offered = f" It offers: {excerpt(', '.join(methods), 300)}." if methods else ""
     key = "its key with --pass-env" if target.model == "own" else "a dummy key under [env] or [files] in a profile"
     if tried := target.profile.auth_method:
         return f'The agent wants a login, and auth_method = "{tried}" was not enough. Give it {key}.{offered}'

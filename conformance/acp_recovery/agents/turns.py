@@ -4,19 +4,21 @@ import base64
 import struct
 import zlib
 
-from acp_recovery import stores as store
-from acp_recovery.agents.connection import Connection
-from acp_recovery.agents.controller import Launch, Stage
+from acp_recovery.agents.connection import AgentConnection
+from acp_recovery.agents.controller import AgentController
 from acp_recovery.agents.sessions import Sessions
+from acp_recovery.faults import END_OF_INPUT
 from acp_recovery.history import events as ev
-from acp_recovery.history.recorder import Abandon, Recorder
-from acp_recovery.model.script import OpenTurn, Script
+from acp_recovery.history.recorder import Abandon
+from acp_recovery.model.script import OpenTurn
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.protocol.requests import Request, text_block
 from acp_recovery.protocol.turn_end import TurnEnd
 from acp_recovery.scenario.markers import Label
 from acp_recovery.scenario.steps import Turn
 from acp_recovery.scenario.texts import TurnTexts
+from acp_recovery.stores.search import on_disk
+from acp_recovery.text import excerpt
 
 # An agent may refuse or cut a message of this size, and the scenario goes on.
 LARGE_BYTES = 32 * 1024
@@ -28,28 +30,28 @@ _COMPACT_COMMANDS = ("compact", "compress", "summarize")
 _OWN_MODEL_PROMPT = "Reply with one short sentence of your own about the number {}. Use no tools, and quote nothing."
 
 
-class Turns:
-    def __init__(self, launch: Launch, stage: Stage, sessions: Sessions, recorder: Recorder, script: Script) -> None:
+class TurnPlayer:
+    def __init__(self, controller: AgentController, sessions: Sessions) -> None:
+        self._controller, self._sessions = controller, sessions
+        self._recorder, self._script = controller.recorder, controller.script
+        self._target, self._sandbox = controller.launch.target, controller.launch.sandbox
         self._last: tuple[str, TurnTexts, Request] | None = None
-        self._tool_works = launch.facts.tool_works
-        self._target, self._sandbox = launch.target, launch.sandbox
-        self._stage, self._sessions, self._recorder, self._script = stage, sessions, recorder, script
 
     async def play(self, step: Turn, number: int, *, brief: bool = False) -> None:
         if step.unloaded and step.session in self._sessions.ids:
-            connection, session = await self._stage.connection(), self._sessions.ids[step.session]
+            connection, session = await self._controller.connection(), self._sessions.ids[step.session]
         else:
             connection, session = await self._sessions.attach(step.session)
         texts = TurnTexts(number, step, self._target.seed)
-        request = self._stage.requests.prompt(session, self._blocks(texts, connection), _key(session, number))
+        request = self._controller.requests.prompt(session, self._blocks(texts, connection), _key(session, number))
         self._last = (step.session, texts, request)
         previous = self._script.turn
         turn = self._script.begin(texts, session, brief=brief)
         if step.at == "mid-request":
-            await self._stage.strike(str(step.by), half_of=request)
+            await self._controller.inject(END_OF_INPUT[self._target.transport], half_of=request)
             return
         if step.disk_full:
-            await self._let_it_write(previous)
+            await self._wait_for_answer_on_disk(previous)
             self._sandbox.fill_disk()
             self._recorder.add(ev.Fault, kind="disk-full")
         self._recorder.add(ev.TurnBegan, turn=number, calls=step.calls)
@@ -58,15 +60,15 @@ class Turns:
             await self._finish(turn, connection, end)
         if step.disk_full:
             if end.normal:
-                await self._let_it_write(turn)
+                await self._wait_for_answer_on_disk(turn)
             self._sandbox.free_disk()
             self._recorder.add(ev.Fault, kind="disk-freed")
         lacked_tool = step.tools and turn.answered and not turn.called and not step.unloaded
-        if lacked_tool and self._tool_works and number < SECOND_TRY:
+        if lacked_tool and self._controller.launch.facts.tool_works and number < SECOND_TRY:
             # Agents connect to MCP servers in the background, so a turn that comes at once may have no test tool.
             await self._recorder.within(_MCP_SECONDS, lambda: self._script.tool_listed)
             await self.play(step, number + SECOND_TRY)
-        elif step.at is not None and not turn.trap.reached:
+        elif step.at is not None and not turn.breakpoint.reached:
             self._recorder.missed = f'{ev.DID_NOT_LAND}: turn {number} never came to "{step.at}".'
 
     async def retry(self) -> None:
@@ -77,13 +79,13 @@ class Turns:
             return
         turn = self._script.begin(TurnTexts(texts.number, Turn(session=name), texts.seed), session)
         self._recorder.add(ev.TurnBegan, turn=texts.number)
-        end, view = connection.prompt(request), connection.sessions[session]
+        end, state = connection.prompt(request), connection.sessions[session]
         if not await connection.expect(lambda: end.accepted or end.over, "session/prompt"):
-            raise Abandon(await self._stage.why_unanswered(connection, "the retried prompt"))
+            raise Abandon(await self._controller.why_unanswered(connection, "the retried prompt"))
         if end.error is not None:
             raise Abandon(f"The retried prompt {end.describe()}")
         # A prompt that the agent recognises starts no work, and then no idle state follows.
-        if await self._recorder.within(_SETTLE_SECONDS / 4, lambda: turn.prompt_seen or view.state != "idle"):
+        if await self._recorder.within(_SETTLE_SECONDS / 4, lambda: turn.prompt_seen or state.activity != "idle"):
             await connection.expect(lambda: end.over, "the end of the turn")
         turn.ended = True
 
@@ -94,17 +96,16 @@ class Turns:
             raise Abandon("The agent offers no command that compacts the context.", "skipped")
         self._script.end_turn()
         first = len(self._recorder.events)
-        end = connection.prompt(self._stage.requests.prompt(session, [text_block(f"/{command}")]))
+        end = connection.prompt(self._controller.requests.prompt(session, [text_block(f"/{command}")]))
         if not await connection.expect(lambda: end.over, f"/{command}"):
-            raise Abandon(await self._stage.why_unanswered(connection, f"/{command}"))
+            raise Abandon(await self._controller.why_unanswered(connection, f"/{command}"))
         if not end.normal:
-            raise Abandon(f"{ev.DID_NOT_LAND}: /{command} {end.describe()[:200]}")
-        if self._target.model == "scripted" and not any(
-            isinstance(e, ev.ModelAsked) for e in self._recorder.events[first:]
-        ):
+            raise Abandon(f"{ev.DID_NOT_LAND}: /{command} {excerpt(end.describe(), keep_lines=True)}")
+        asked = any(isinstance(event, ev.ModelAsked) for event in self._recorder.events[first:])
+        if self._target.model == "scripted" and not asked:
             raise Abandon(f"The agent's /{command} asked the model for no summary of this conversation.", "skipped")
 
-    async def _finish(self, turn: OpenTurn, connection: Connection, end: TurnEnd) -> None:
+    async def _finish(self, turn: OpenTurn, connection: AgentConnection, end: TurnEnd) -> None:
         step, number = turn.texts.step, turn.texts.number
         await connection.expect(lambda: end.over, f"the end of turn {number}")
         turn.ended = True
@@ -113,66 +114,63 @@ class Turns:
         if end.normal and (turn.answered or self._target.model == "own"):
             self._sessions.used.add(step.session)
             # Some agents respond before their last chunks are out.
-            last_marker, shown = (
-                Label("answer", number, turn.texts.last_reply).end,
-                connection.sessions[turn.session].markers,
-            )
+            last_marker, shown = turn.texts.answer.end, connection.sessions[turn.session].markers
             await self._recorder.unless_silent(_SETTLE_SECONDS, lambda: last_marker in shown or not turn.answered)
             return
         if not end.over:
-            how = await self._stage.why_unanswered(connection, f"the prompt of turn {number}")
+            how = await self._controller.why_unanswered(connection, f"the prompt of turn {number}")
         elif end.normal:
             how = f"Turn {number} ended {'with no answer of' if turn.prompt_seen else 'with no request to'} the model."
         else:
-            how = f"Turn {number} {end.describe()[:500]}"
+            how = f"Turn {number} {excerpt(end.describe(), 500, keep_lines=True)}"
         if step.largest >= LARGE_BYTES and not step.disk_full:
             self._recorder.add(ev.Remark, text=f"The large message was not taken. {how.splitlines()[0]}")
         elif not (step.unloaded or step.disk_full or step.by or (end.normal and turn.prompt_seen)):
             raise Abandon(how)
         if not end.over:
-            await self._stage.strike("kill" if self._stage.seats[-1].process else "ws-close")
+            await self._controller.inject(END_OF_INPUT[self._target.transport] if self._target.url else "kill")
 
-    async def _interrupt(self, turn: OpenTurn, connection: Connection, end: TurnEnd) -> bool:
+    async def _interrupt(self, turn: OpenTurn, connection: AgentConnection, end: TurnEnd) -> bool:
         """Land the fault. False when the turn goes on to its end all the same."""
-        step, trap, recorder = turn.texts.step, turn.trap, self._recorder
+        step, point, recorder = turn.texts.step, turn.breakpoint, self._recorder
         first = len(recorder.events)
 
         def reached() -> bool:
             if step.at == "event":
-                trap.reached = sum(isinstance(event, ev.OBSERVABLE) for event in recorder.events[first:]) >= step.nth
-            return trap.reached
+                point.reached = sum(isinstance(event, ev.OBSERVABLE) for event in recorder.events[first:]) >= step.nth
+            return point.reached
 
         if not await connection.expect(lambda: reached() or end.over, f'"{step.at}"'):
-            raise Abandon(await self._stage.why_unanswered(connection, f"the prompt of turn {turn.texts.number}"))
-        if not trap.reached or step.by == "model-error":
+            raise Abandon(await self._controller.why_unanswered(connection, f"the prompt of turn {turn.texts.number}"))
+        if not point.reached or step.by is None or step.by == "model-error":
             return False
         if step.at == "mid-stream":
             begin = Label("answer", turn.texts.number, step.nth - 1).begin
             await recorder.within(_SETTLE_SECONDS / 2, lambda: begin in connection.sessions[turn.session].markers)
         elif step.at in ("tool-running", "permission"):
-            await self._until_stored(trap.call or Label("call", turn.texts.number, step.nth - 1))
+            await self._until_stored(point.call or Label("call", turn.texts.number, step.nth - 1))
         if step.by != "cancel":
-            await self._stage.strike(str(step.by))
+            await self._controller.inject(step.by)
             if end.normal and turn.answered:
                 self._sessions.used.add(step.session)
             return True
         recorder.add(ev.Fault, kind="cancel")
-        connection.tell(self._stage.requests.cancel(turn.session))
+        connection.tell(self._controller.requests.cancel(turn.session))
         if step.at != "permission":
             await recorder.within(_CANCEL_SECONDS, lambda: end.over)
-        trap.release()
+        point.release()
         return False
 
-    async def _let_it_write(self, turn: OpenTurn | None) -> None:
-        """Some agents write a moment after they answer. Whether that write meets a full disk must not be luck."""
+    async def _wait_for_answer_on_disk(self, turn: OpenTurn | None) -> None:
+        """Wait until the answer is stored. Some agents write a moment later, and luck must not decide if that fails."""
         if turn is not None and turn.answered:
-            await self._until_stored(Label("answer", turn.texts.number, turn.texts.last_reply))
+            await self._until_stored(turn.texts.answer)
 
     async def _until_stored(self, label: Label) -> None:
         if not self._target.url:
-            await self._recorder.poll(_SETTLE_SECONDS, lambda: store.on_disk(self._sandbox.root, label), every=0.05)
+            await self._recorder.poll(_SETTLE_SECONDS, lambda: on_disk(self._sandbox.root, label), every=0.05)
 
-    def _blocks(self, texts: TurnTexts, connection: Connection) -> list[Json]:
+    def _blocks(self, texts: TurnTexts, connection: AgentConnection) -> list[Json]:
         step = texts.step
         own = self._target.model == "own" and not (step.prompt or step.prompt_size)
         prompt = Label("user", texts.number).wrap(_OWN_MODEL_PROMPT.format(texts.number)) if own else texts.prompt()

@@ -9,6 +9,7 @@ from importlib import import_module
 
 from acp_recovery.cli.parser import build_parser
 from acp_recovery.errors import ExitStatus, UsageError
+from acp_recovery.text import harmless
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -45,7 +46,5 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _end(status: ExitStatus, message: str) -> int:
-    from acp_recovery.text import harmless
-
     print(f"acp-recovery: {harmless(message)}", file=sys.stderr)
     return status

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from acp_recovery.errors import ExitStatus, UsageError
 from acp_recovery.history.file import read_history
-from acp_recovery.report.model import Run, Subject
+from acp_recovery.report.model import Program, Run
 from acp_recovery.report.terminal import show_summary
-from acp_recovery.report.verdict import conclude, exit_status
+from acp_recovery.report.verdict import conclude
 from acp_recovery.rules.judge import judge
 
 
@@ -25,10 +25,10 @@ def main(options: Namespace) -> ExitStatus:
         history = read_history(path)
         results.append(replace(judge(history), history=str(path)))
         names[history.header.facts.capabilities.name] = None
-    subject = Subject(", ".join(filter(None, names)) or "saved histories")
-    report = conclude(subject, Run(kind="check", seconds=round(monotonic() - began, 2)), results)
+    program = Program(", ".join(filter(None, names)) or "saved histories")
+    report = conclude(program, Run(kind="check", seconds=round(monotonic() - began, 2)), results)
     show_summary(report)
-    return exit_status(report)
+    return report.exit_status
 
 
 def _files(given: Path) -> Iterator[Path]:

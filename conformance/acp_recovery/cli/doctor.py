@@ -5,32 +5,35 @@ from argparse import Namespace
 
 from msgspec.structs import replace
 
-from acp_recovery.config.resolve import command_line, profile_of, target_of
-from acp_recovery.doctor.checks import Check, examine
+from acp_recovery.agents.subject import AgentSubject
+from acp_recovery.config.options import Config
+from acp_recovery.config.resolve import profile_of
+from acp_recovery.doctor.checks import Check, checks_of
 from acp_recovery.doctor.starter import check_free, write_starter
 from acp_recovery.doctor.tools import suggest_shell
 from acp_recovery.errors import ExitStatus
-from acp_recovery.history.agent_view import Story
-from acp_recovery.isolation.cleanup import shared_folder
+from acp_recovery.history.agent_view import AgentView
 from acp_recovery.report.terminal import say
-from acp_recovery.run.plan import plan_contact
+from acp_recovery.run.pool import open_pool
+from acp_recovery.run.preflight import run_preflight
 from acp_recovery.text import harmless
 
 
 def main(options: Namespace) -> ExitStatus:
     if options.write_profile is not None:
         check_free(options.write_profile)
-    target = target_of(options, say)
-    with shared_folder() as shared:
-        _, contact = plan_contact(options, target, shared)
-    story = Story.of(contact.history)
-    checks = examine(story, contact.facts, target)
+    config = Config.of(vars(options))
+    subject = AgentSubject(config, say)
+    with open_pool(subject) as pool:
+        preflight = run_preflight(pool)
+    view = AgentView(preflight.history)
+    checks = checks_of(view, preflight.facts, subject.target)
     healthy = all(check.answer != "no" for check in checks)
-    lines = [*map(_describe, checks), "", f"Isolation: {contact.isolation}."]
-    lines.append(f"Ready: {command_line(options)}" if healthy else "Not ready. Fix each `no`, and try again.")
+    lines = [*map(_describe, checks), "", f"Isolation: {preflight.isolation}."]
+    lines.append(f"Ready: {config.command_line()}" if healthy else "Not ready. Fix each `no`, and try again.")
     print(harmless("\n".join(lines)))
     if options.write_profile is not None:
-        write_starter(options.write_profile, replace(target, profile=profile_of(options)), suggest_shell(story))
+        write_starter(options.write_profile, replace(subject.target, profile=profile_of(config)), suggest_shell(view))
         print(harmless(f"Wrote {options.write_profile}. Give it to --agent."))
     return ExitStatus.PASSED if healthy else ExitStatus.INCONCLUSIVE
 

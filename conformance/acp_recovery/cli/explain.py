@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from acp_recovery.errors import ExitStatus, UsageError
 from acp_recovery.rules.judge import ALL_RULES
-from acp_recovery.tomlfile import nearest, quoted
+from acp_recovery.text import nearest, quoted
 
 
 def main(options: Namespace) -> ExitStatus:

@@ -2,13 +2,13 @@
 
 from argparse import Namespace
 
+from acp_recovery.config.options import Config
 from acp_recovery.errors import ExitStatus
 from acp_recovery.explore.command import explore
-from acp_recovery.report.terminal import say, show_summary
-from acp_recovery.report.verdict import exit_status
+from acp_recovery.report.terminal import show_summary
 
 
 def main(options: Namespace) -> ExitStatus:
-    report = explore(options, say)
+    report = explore(Config.of(vars(options)))
     show_summary(report)
-    return exit_status(report)
+    return report.exit_status

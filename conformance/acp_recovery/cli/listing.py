@@ -7,8 +7,7 @@ from acp_recovery import bundled
 from acp_recovery.errors import ExitStatus
 from acp_recovery.rules.agent import AGENT_RULES
 from acp_recovery.rules.judge import ALL_RULES
-from acp_recovery.scenario.catalogue import catalogue
-from acp_recovery.scenario.client_steps import catalogue as client_catalogue
+from acp_recovery.scenario.catalogue import catalogue, client_catalogue
 
 
 def main(_: Namespace) -> ExitStatus:
@@ -22,5 +21,5 @@ def main(_: Namespace) -> ExitStatus:
         subject = "agent" if rule.id in AGENT_RULES else "client"
         print(f"  {rule.id:29} {subject:7} {rule.severity:8} {rule.holds_when.partition('. ')[0].rstrip('.')}")
     for heading, folder in (("Profiles for --agent", bundled.PROFILES), ("Drivers for --client", bundled.DRIVERS)):
-        print(f"\n{heading}\n  {', '.join(sorted(path.stem for path in folder.glob('*.toml')))}")
+        print(f"\n{heading}\n  {', '.join(bundled.names_in(folder))}")
     return ExitStatus.PASSED

@@ -1,14 +1,17 @@
-"""The options that the commands and the pytest plugin share. It imports little, so that `--help` is quick."""
+"""The options that the commands and the pytest plugin share. It imports little, so that `--help` is quick.
+
+Their defaults are those of `Config`.
+"""
 
 import argparse
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, get_args
 
 from acp_recovery.errors import UsageError
+from acp_recovery.faults import TransportName
 
-DEFAULT_TIMEOUT = 60.0
 _LONGEST_TIMEOUT = 86_400
 _MOST_WORKERS = 256
 
@@ -21,7 +24,7 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}. See `{self.prog} --help`.")
 
     def read(self, words: Sequence[str]) -> argparse.Namespace:
-        """All that follows `--` is the agent's `command`."""
+        """Parse the words. All that follows `--` is the agent's `command`."""
         words = list(words)
         split = words.index("--") if "--" in words else len(words)
         options = self.parse_args(words[:split])
@@ -33,31 +36,31 @@ class Parser(argparse.ArgumentParser):
 
 
 def add_agent_options(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(command=[], previous=None, isolate=False)
+    parser.set_defaults(command=[])
     add = parser.add_argument_group(
         "the agent", "Its command goes after --. With none, it is the reference."
     ).add_argument
     add("--agent", metavar="NAME|FILE", help="a bundled profile, or the path of one")
     add("--install", action="store_true", help="install the profile's pinned packages into a cache first")
-    add("--protocol", type=int, choices=(1, 2), default=1, help="the version of ACP (default: 1)")
-    add("--transport", choices=("stdio", "ws"), help="default: stdio, or ws with --url")
+    add("--protocol", type=int, choices=(1, 2), help="the version of ACP (default: 1)")
+    add("--transport", choices=get_args(TransportName), help="default: stdio, or ws with --url")
     add("--url", metavar="ws://...", help="an agent that is already running")
-    add("--model", choices=("scripted", "own"), default="scripted", help="own: the agent keeps its own model")
-    add("--pass-env", metavar="NAME", action="append", default=[], help="give the agent this variable; repeatable")
+    add("--model", choices=("scripted", "own"), help="own: the agent keeps its own model")
+    add("--pass-env", metavar="NAME", action="append", help="give the agent this variable; repeatable")
     add("--network", action="store_true", help="let the agent reach more than loopback")
     add("--timeout", metavar="SECONDS", type=seconds, help="the longest silence in one operation (default: 60)")
-    add("--seed", metavar="N", type=int, default=0, help="for all generated text and scenarios (default: 0)")
+    add("--seed", metavar="N", type=int, help="for all generated text and scenarios (default: 0)")
 
 
 def add_scenario_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--scenario", metavar="GLOB", action="append", default=[], help="ids, or a file; repeatable")
+    parser.add_argument("--scenario", metavar="GLOB", action="append", help="ids, or a file; repeatable")
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     add_agent_options(parser)
     add_scenario_option(parser)
     add = parser.add_argument
-    add("--level", choices=("restart", "crash", "damage"), default="damage", help="run up to this level (default: all)")
+    add("--level", choices=("restart", "crash", "damage"), help="run up to this level (default: all)")
     add("--isolate", action="store_true", help="share nothing between scenarios")
     add("--shard", metavar="I/N", type=_shard, help="run the I-th of N parts; `report` merges them")
     add("--previous", metavar="COMMAND", help="the last release, for the upgrade scenario")
@@ -66,8 +69,8 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
 def add_result_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("results").add_argument
-    add("--out", metavar="DIR", type=Path, default=Path("reports/latest"), help="default: reports/latest")
-    add("--baseline", metavar="FILE", type=Path, help="known findings, which do not fail the run")
+    add("--out", metavar="DIR", type=_path, help="default: reports/latest")
+    add("--baseline", metavar="FILE", type=_path, help="known findings, which do not fail the run")
     add("--update-baseline", action="store_true", help="write this run's findings to the baseline")
 
 
@@ -79,6 +82,10 @@ def seconds(text: str) -> float:
     if not re.fullmatch(r"[0-9]*\.?[0-9]+", text) or not 0 < float(text) <= _LONGEST_TIMEOUT:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0 and up to {_LONGEST_TIMEOUT}")
     return float(text)
+
+
+def _path(text: str) -> str:
+    return str(Path(text))
 
 
 def _shard(text: str) -> tuple[int, int]:

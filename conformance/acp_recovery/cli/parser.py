@@ -35,13 +35,15 @@ def build_parser() -> Parser:
     shared.add_workers_option(run)
 
     explore = command("explore", "try generated scenarios on an agent, and shrink what fails")
+    explore.set_defaults(kind="explore")
     shared.add_agent_options(explore)
     explore.add_argument("--budget", metavar="SECONDS", type=shared.seconds, help="how long to go on (default: 120)")
     explore.add_argument("--sweep", action="store_true", help="crash at every event, and cut at every record, in turn")
     shared.add_result_options(explore)
     shared.add_workers_option(explore)
 
-    client = command("client", "certify a client")
+    client = command("client", "certify a client", "run")
+    client.set_defaults(kind="client")
     client.add_argument("--client", metavar="NAME|FILE", help="a bundled driver or a file (default: the reference)")
     client.add_argument("--install", action="store_true", help="install the driver's pinned packages first")
     client.add_argument("--timeout", metavar="SECONDS", type=shared.seconds, help="the longest silence in one turn")

@@ -12,7 +12,6 @@ from acp_recovery.report.files import OutFolder, is_inside
 from acp_recovery.report.merging import merge
 from acp_recovery.report.model import Report
 from acp_recovery.report.terminal import show_summary
-from acp_recovery.report.verdict import exit_status
 
 _COMPARISON = "comparison.md"
 
@@ -28,12 +27,12 @@ def main(options: Namespace) -> ExitStatus:
         if options.out:
             report = _publish(report, list(zip(folders, reports, strict=True)), options.out)
         show_summary(report)
-        return exit_status(report)
+        return report.exit_status
     if shards:
         raise UsageError("Some of these runs are shards. Merge those first, with `acp-recovery report --out DIR`.")
 
     text, status = scoreboard.render(reports), ExitStatus.PASSED
-    if len(reports) == 2 and _lineage(reports[0]) == _lineage(reports[1]):
+    if len(reports) == 2 and _identity(reports[0]) == _identity(reports[1]):
         changes = Changes(*reports)
         text, status = changes.render(), changes.exit_status
     if options.out:
@@ -44,7 +43,7 @@ def main(options: Namespace) -> ExitStatus:
     return status
 
 
-def _lineage(report: Report) -> tuple[object, ...]:
+def _identity(report: Report) -> tuple[object, ...]:
     """What two runs have in common when they are of two releases of one program."""
     return report.agent.name, report.run.kind, report.run.protocol, report.run.transport, report.run.model
 
@@ -65,7 +64,7 @@ def _publish(report: Report, sources: list[tuple[Path, Report]], given: Path) ->
 
 
 def _history(folder: Path, name: str) -> bytes:
-    """A report may come from anywhere, so it gets to name no file outside its own folder."""
+    """The content of a history that a report names. A report may come from anywhere, so it must be in its folder."""
     path = folder / name
     readable = is_inside(name) and path.is_file() and path.resolve().is_relative_to(folder.resolve())
     return path.read_bytes() if readable else b""

@@ -1,19 +1,17 @@
-"""`acp-recovery run`."""
+"""`acp-recovery run` and `acp-recovery client`."""
 
 from argparse import Namespace
 
+from acp_recovery.agents.subject import AgentSubject
+from acp_recovery.clients.subject import ClientSubject
+from acp_recovery.config.options import Config
 from acp_recovery.errors import ExitStatus
-from acp_recovery.isolation.cleanup import shared_folder
-from acp_recovery.plugin.driving import drive
-from acp_recovery.report.terminal import say, show_summary
-from acp_recovery.report.verdict import exit_status
-from acp_recovery.run.plan import plan_run
-from acp_recovery.run.recording import Ledger
+from acp_recovery.report.terminal import show_summary
+from acp_recovery.run.certify import certify
 
 
 def main(options: Namespace) -> ExitStatus:
-    ledger = Ledger(options)
-    with shared_folder() as shared:
-        report = drive(plan_run(options, shared, say, ledger.begin), ledger, options.workers)
+    config = Config.of(vars(options))
+    report = certify(config, ClientSubject) if config.kind == "client" else certify(config, AgentSubject)
     show_summary(report)
-    return exit_status(report)
+    return report.exit_status

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from acp_recovery.clients.state import Memory, Message, Session
+from acp_recovery.clients.padding import PaddedPeer, padding
+from acp_recovery.clients.state import FaultyAgentState, Message, Session
+from acp_recovery.faults import Effect
 from acp_recovery.history.client_view import RESTORES, read_prompt
 from acp_recovery.protocol import jsonrpc
 from acp_recovery.protocol.channel import Channel
 from acp_recovery.protocol.jsonrpc import Json, RpcError, dig
 from acp_recovery.protocol.publishing import Updates
 from acp_recovery.protocol.requests import replays, text_block
-from acp_recovery.scenario.client_steps import Effect
-from acp_recovery.transports.recording import RecordedPeer, padding
 
 BURST_UPDATES = 5000
 HUGE_LINE_BYTES = 20 * 1024 * 1024
@@ -22,11 +22,11 @@ _SLOWNESS, _SLOW_STEPS = 1.5, 30
 _INFO = {"name": "acp-recovery-faulty-agent", "version": "1"}
 
 
-class Attendant(RecordedPeer):
-    def __init__(self, channel: Channel, number: int, memory: Memory, end: Callable[[], None]) -> None:
-        super().__init__(channel, number, memory.recorder)
-        self._memory, self._end = memory, end
-        self._updates = Updates(memory.scenario.protocol)
+class FaultyAgentConnection(PaddedPeer):
+    def __init__(self, channel: Channel, number: int, state: FaultyAgentState, end: Callable[[], None]) -> None:
+        super().__init__(channel, number, state.recorder)
+        self._state, self._end = state, end
+        self._updates = Updates(state.scenario.protocol)
         self._open: set[str] = set()
         self._restores = 0
 
@@ -44,7 +44,7 @@ class Attendant(RecordedPeer):
         except RpcError:
             raise
         except Exception as crash:
-            self._memory.crashes.append(crash)
+            self.recorder.crashes.append(crash)
             raise
 
     async def _serve(self, method: str, params: Any) -> Any:
@@ -55,7 +55,7 @@ class Attendant(RecordedPeer):
             case "authenticate" | "auth/login":
                 return {}
             case "session/new":
-                session = self._memory.create()
+                session = self._state.create()
                 self._open.add(session.id)
                 return {"sessionId": session.id}
             case "session/prompt":
@@ -65,7 +65,7 @@ class Attendant(RecordedPeer):
             case "session/close" if version > 1:
                 self._open.discard(str(dig(params, "sessionId")))
                 return {}
-        offers = self._memory.scenario.offers if version == 1 else {"resume"}
+        offers = self._state.scenario.offers if version == 1 else {"resume"}
         if method in RESTORES and method.removeprefix("session/") in offers:
             return await self._restore(str(dig(params, "sessionId")), replay=replays(method, params))
         return await super().on_request(method, params)
@@ -75,7 +75,7 @@ class Attendant(RecordedPeer):
             if asked == 1:
                 self.recorder.missed = "The client has the feature v2, but asked the agent for version 1."
             return {"protocolVersion": 2, "info": _INFO, "capabilities": {"session": {}}}
-        offers = self._memory.scenario.offers
+        offers = self._state.scenario.offers
         offered = {
             "loadSession": "load" in offers,
             "promptCapabilities": {"embeddedContext": True},
@@ -85,24 +85,24 @@ class Attendant(RecordedPeer):
 
     async def _restore(self, session_id: str, *, replay: bool) -> Json | None:
         ordinal = self._restores = self._restores + 1
-        fault = self._memory.strike("restore")
+        fault = self._state.take_fault("restore")
         effect = fault.effect if fault else None
         if fault and effect == "error":
             raise _failure(fault.code)
         if fault and effect == "miss":
-            self._memory.sessions.clear()
-            self._memory.miss_code = fault.code
+            self._state.sessions.clear()
+            self._state.miss_code = fault.code
         if effect == "hang":
             await self.closed.wait()
             raise BrokenPipeError
-        session = self._memory.find(session_id)
+        session = self._state.find(session_id)
         updates = self._replay(session, effect) if replay else []
         if fault and effect in ("die", "fail-half-way"):
             await self._publish(session, updates[: len(updates) // 2])
             raise self._death() if effect == "die" else _failure(fault.code)
         for update in updates:
             if effect == "slow":
-                await asyncio.sleep(self._memory.patience * _SLOWNESS / len(updates))
+                await asyncio.sleep(self._state.patience * _SLOWNESS / len(updates))
             if ordinal != self._restores:
                 # No client could tell the rest of this replay from what follows the later one.
                 raise RpcError(jsonrpc.INVALID_REQUEST, "A later restore took the place of this one")
@@ -124,10 +124,12 @@ class Attendant(RecordedPeer):
         return updates
 
     async def _prompt(self, params: Any) -> Json:
-        session, (text, _) = self._memory.find(str(dig(params, "sessionId"))), read_prompt(params)
+        session, (text, _) = self._state.find(str(dig(params, "sessionId"))), read_prompt(params)
         if session.id not in self._open:
             raise RpcError(jsonrpc.NOT_FOUND, "Session not found on this connection", {"sessionId": session.id})
-        fault = self._memory.strike("prompt", "seed") if self._memory.is_seed(text) else self._memory.strike("prompt")
+        fault = (
+            self._state.take_fault("prompt", "seed") if self._state.is_seed(text) else self._state.take_fault("prompt")
+        )
         effect = fault.effect if fault else None
         if fault and effect == "error":
             raise _failure(fault.code)
@@ -143,8 +145,7 @@ class Attendant(RecordedPeer):
         if isinstance(key, str):
             session.keys[key] = message
         # It starts once the response is written.
-        running = asyncio.create_task(self._run(session, message, effect))
-        self._handlers.add(running)
+        self.spawn(self._run(session, message, effect))
         return {"messageId": message.id}
 
     async def _run(self, session: Session, message: Message, effect: Effect | None) -> None:
@@ -157,7 +158,7 @@ class Attendant(RecordedPeer):
             await self._publish(session, self._updates.state("idle", stopReason="end_turn"))
 
     async def _answer_message(self, session: Session, message: Message, effect: Effect | None) -> None:
-        answer = session.add("agent", self._memory.answer_to(message.text, HUGE_LINE_BYTES * (effect == "huge-line")))
+        answer = session.add("agent", self._state.answer_to(message.text, HUGE_LINE_BYTES * (effect == "huge-line")))
         chunks = self._chunks(answer, BURST_UPDATES if effect == "burst" else 2)
         if effect == "die":
             session.messages.remove(answer)

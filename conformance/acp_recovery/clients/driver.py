@@ -6,23 +6,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from acp_recovery.history.client_events import DRIVER
+from acp_recovery.clients.padding import PaddedPeer
+from acp_recovery.history.events import DRIVER
 from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.isolation.process import Process
 from acp_recovery.protocol.jsonrpc import Json, RpcError, dig
-from acp_recovery.rules.rule import excerpt
-from acp_recovery.transports.recording import RecordedPeer
-from acp_recovery.transports.transport import Pipes
+from acp_recovery.text import excerpt
+from acp_recovery.transports.stdio import Pipes
 
 _CLOSING_SECONDS = 15.0
 _CONTRACT = "The driver's contract is in docs/recovering-clients.md."
 
 
-class Driver(RecordedPeer):
+class Driver(PaddedPeer):
     def __init__(self, process: Process, pipes: Pipes, recorder: Recorder) -> None:
         super().__init__(pipes, DRIVER, recorder)
         self.process, self._pipes = process, pipes
-        self._breach = ""
+        self._violation = ""
 
     @classmethod
     async def start(
@@ -37,16 +37,16 @@ class Driver(RecordedPeer):
         if isinstance(outcome, RpcError):
             raise Abandon(f"The driver could not open the client: {excerpt(outcome.message, 1000)}")
         if isinstance(outcome, Exception):
-            raise Abandon(f"The driver did not answer `open`: {outcome}.{await self.process.last_words()}")
+            raise Abandon(f"The driver did not answer `open`: {outcome}.{await self.process.describe_exit()}")
 
     async def ask(self, method: str, params: Json, give_up: Callable[[], bool] = lambda: False) -> Any:
         """The result, or the error that came instead."""
         asking = asyncio.create_task(self.request(method, params))
         asking.add_done_callback(lambda _: self.recorder.wake())
         try:
-            await self.recorder.expect(lambda: asking.done() or self._breach or give_up(), DRIVER, method)
-            if self._breach:
-                raise Abandon(f"{self._breach} {_CONTRACT}")
+            await self.recorder.expect(lambda: asking.done() or self._violation or give_up(), DRIVER, method)
+            if self._violation:
+                raise Abandon(f"{self._violation} {_CONTRACT}")
             if not asking.done():
                 return TimeoutError(f"nothing came for {self.recorder.timeout:g} s")
             error = asking.exception()
@@ -57,9 +57,9 @@ class Driver(RecordedPeer):
             asking.cancel()
 
     async def close(self) -> None:
-        """The end of its input asks it to close the client."""
+        """End its input, which asks it to close the client, and wait for it to exit."""
         self.ending = True
-        self.process.note_family()
+        self.process.note_children()
         with suppress(OSError):
             await self._pipes.close()
         await self.recorder.within(_CLOSING_SECONDS, lambda: self.process.status is not None)
@@ -71,9 +71,9 @@ class Driver(RecordedPeer):
 
     def on_notification(self, method: str, params: Any) -> None:
         if method not in ("output", "lost") or not isinstance(dig(params, "text"), str):
-            self._breach = f'The driver sent "{excerpt(method, 60)}", which is not `output` or `lost` with a `text`.'
+            self._violation = f'The driver sent "{excerpt(method, 60)}", which is not `output` or `lost` with a `text`.'
 
     def on_garbage(self, data: bytes, reason: str) -> None:
         super().on_garbage(data, reason)
         line = excerpt(data[:800].decode(errors="replace"))
-        self._breach = f"The driver wrote a line to stdout that is {reason}: {line}\nLogs belong on stderr."
+        self._violation = f"The driver wrote a line to stdout that is {reason}: {line}\nLogs belong on stderr."

@@ -1,17 +1,17 @@
-"""All of the faulty agent that outlives a connection."""
+"""What the faulty agent keeps from one connection to the next: its sessions, and the faults that are waiting."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
 
+from acp_recovery.clients.padding import padding
+from acp_recovery.faults import RequestKind, fault_in
 from acp_recovery.history import events as ev
-from acp_recovery.history.client_events import Target, fault_kind
 from acp_recovery.history.recorder import Recorder
 from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, NOT_FOUND, RpcError
 from acp_recovery.protocol.updates import Role
-from acp_recovery.scenario.client_steps import Fault, Scenario
+from acp_recovery.scenario.client_steps import ClientScenario, Fault
 from acp_recovery.scenario.markers import Label, labels_in
-from acp_recovery.transports.recording import padding
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Message:
 
 @dataclass
 class Session:
-    """`keys` maps each idempotency key to its message. `unanswered` holds those whose turn was cut short."""
+    """A session. `keys` has the message of each idempotency key, and `unanswered` those whose turn was cut short."""
 
     id: str
     messages: list[Message] = field(default_factory=list)
@@ -35,17 +35,16 @@ class Session:
         return self.messages[-1]
 
 
-class Memory:
-    """`turn` and `size` are those of the user's current turn. `patience` is how long the client was asked to wait."""
+class FaultyAgentState:
+    """The agent's state. `turn` and `size` describe the current turn, and `patience` is how long the client waits."""
 
-    def __init__(self, scenario: Scenario, recorder: Recorder, patience: float) -> None:
+    def __init__(self, scenario: ClientScenario, recorder: Recorder, patience: float) -> None:
         self.scenario, self.recorder, self.patience = scenario, recorder, patience
         self.turn = self.size = 0
         self.sessions: dict[str, Session] = {}
         self.miss_code = NOT_FOUND
         self.waiting: list[Fault] = []
         self.lasting: list[Fault] = []
-        self.crashes: list[Exception] = []
         self._numbers = count(1)
         self._answers: Counter[int] = Counter()
 
@@ -63,7 +62,7 @@ class Memory:
             raise RpcError(INTERNAL_ERROR, "Internal error", {"details": cause})
         raise RpcError(self.miss_code, cause, {"sessionId": session_id})
 
-    def strike(self, *targets: Target) -> Fault | None:
+    def take_fault(self, *targets: RequestKind) -> Fault | None:
         """The fault that lands on this request, if any."""
         fault = next((fault for fault in [*self.lasting, *self.waiting] if fault.on in targets), None)
         if fault is None:
@@ -71,14 +70,14 @@ class Memory:
         if fault not in self.lasting:
             self.waiting.remove(fault)
             self.lasting += [fault] if fault.lasting else []
-        self.recorder.add(ev.Fault, kind=fault_kind(fault.on, fault.effect))
+        self.recorder.add(ev.Fault, kind=fault_in(fault.effect, fault.on))
         return fault
 
     def is_seed(self, prompt: str) -> bool:
         return any(label.turn < self.turn for label in labels_in(prompt))
 
     def answer_to(self, prompt: str, extra: int = 0) -> str:
-        """A prompt without the current message, such as a seed sent ahead of it, gets an answer with no marker."""
+        """The answer. It has no marker if the prompt lacks the current message, as a seed sent ahead does."""
         if Label("user", self.turn) not in labels_in(prompt):
             return "Noted, with thanks."
         self._answers[self.turn] += 1

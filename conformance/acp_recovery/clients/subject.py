@@ -1,84 +1,63 @@
-"""From the options of `acp-recovery client` to its plan."""
+"""A client as the subject of a run."""
 
-import shlex
-import sys
-from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-from msgspec.structs import replace
-
-from acp_recovery.cli.options import DEFAULT_TIMEOUT
-from acp_recovery.clients.job import Job, setup_for
-from acp_recovery.config.client_profile import prepare
+from acp_recovery.clients.runner import Runner
+from acp_recovery.config.client_profile import load_client_profile
 from acp_recovery.config.install import installed
-from acp_recovery.errors import UsageError
-from acp_recovery.history import events as ev
-from acp_recovery.history.client_events import DRIVER
-from acp_recovery.history.file import parse_history
-from acp_recovery.plugin.plan import Entry, Plan
+from acp_recovery.config.options import Config
+from acp_recovery.history.events import DRIVER, Abandoned, AgentFacts, Header, History, Received
+from acp_recovery.isolation.context import WorkerContext
 from acp_recovery.protocol.jsonrpc import dig
-from acp_recovery.report.model import Subject
-from acp_recovery.rules.rule import excerpt
-from acp_recovery.run.plan import new_run
-from acp_recovery.run.worker import Lab, LabFailed
-from acp_recovery.scenario.client_steps import Scenario, Turn, choose
+from acp_recovery.protocol.requests import Capabilities
+from acp_recovery.scenario.catalogue import Chosen, choose_for_client
+from acp_recovery.scenario.client_steps import ClientScenario, ClientTurn
+from acp_recovery.subject import Job, Perform, Preflight, Subject
+from acp_recovery.text import excerpt
 
-FIRST_CONTACT = Scenario(id="first-contact", step=(Turn(),))
-
-
-def plan_client(options: Namespace, shared: Path, say: Callable[[str], None], begin: Callable[[], None]) -> Plan:
-    """`begin` is called once the options have proved right, before the driver first starts."""
-    if sys.platform == "win32":
-        raise UsageError("Windows lacks the signals and processes that acp-recovery needs. Run it under WSL.")
-    chosen, name = choose(options.scenario), options.client or "reference"
-    profile = prepare(name, may_install=options.install, say=say)
-    job = Job(profile, FIRST_CONTACT, options.timeout or DEFAULT_TIMEOUT, Subject(Path(name).stem))
-    begin()
-    client, problem, isolation = _make_contact(job, shared)
-    if problem and profile.install and not installed(profile.install):
-        problem += "\nAdd --install to install the client's packages."
-    run = new_run(
-        kind="client",
-        command=_command_line(options, options.scenario),
-        profile=name,
-        packages=[*profile.install.npm, *profile.install.pip],
-        timeout=job.timeout,
-        isolation=isolation,
-        partial=bool(options.scenario),
-        planned=[scenario.id for scenario, _ in chosen],
-        custom=[scenario.id for scenario, selector in chosen if selector != scenario.id],
-    )
-    entries = []
-    for scenario, selector in sorted(chosen, key=lambda pair: not _is_long(pair[0])):
-        task = replace(job, scenario=scenario, client=client, reproduce=_command_line(options, [selector]))
-        entries.append(Entry(scenario.id, scenario.title, None, msgspec.msgpack.encode(task)))
-    return Plan(setup=setup_for(shared), entries=entries, subject=client, run=run, problem=problem, agent_starts=1)
+PREFLIGHT = ClientScenario(id="preflight", step=(ClientTurn(),))
 
 
-def _make_contact(job: Job, shared: Path) -> tuple[Subject, str, str]:
-    """One turn with no fault. Returns the client's name, why no scenario could run, and the isolation."""
-    try:
-        with Lab(setup_for(shared)) as lab:
-            outcome = lab.run(replace(job, first_contact=True))
-    except LabFailed as failure:
-        return job.client, str(failure), ""
-    events = parse_history(outcome.history).events
-    replies = (e.message for e in events if isinstance(e, ev.Received) and e.connection == DRIVER)
-    opened = next((message["result"] for message in replies if "result" in message), None)
-    client = Subject(excerpt(dig(opened, "name") or job.client.name, 80), excerpt(dig(opened, "version") or "", 80))
-    problem = next((event.reason for event in events if isinstance(event, ev.Abandoned)), "")
-    return client, problem, outcome.isolation
+class ClientSubject(Subject[ClientScenario]):
+    def __init__(self, config: Config, say: Callable[[str], None]) -> None:
+        super().__init__(config, say)
+        self.profile_name = config.client or "reference"
+        self.profile = load_client_profile(self.profile_name, may_install=config.install, say=say)
+        self.name, self.packages = Path(self.profile_name).stem, self.profile.install
 
+    @staticmethod
+    def choose(config: Config) -> Chosen[ClientScenario]:
+        return choose_for_client(config.scenario)
 
-def _command_line(options: Namespace, selectors: list[str]) -> str:
-    words = ["--client", options.client] if options.client else []
-    words += ["--install"] if options.install else []
-    words += ["--timeout", f"{options.timeout:g}"] if options.timeout else []
-    return shlex.join(["acp-recovery", "client", *words, *(w for each in selectors for w in ("--scenario", each))])
+    def cost(self, scenario: ClientScenario) -> float:
+        many_turns = any(isinstance(step, ClientTurn) and step.repeat > 10 for step in scenario.step)
+        return many_turns or any(fault.effect in ("hang", "slow", "huge-line") for fault in scenario.faults)
 
+    def job(self, scenario: ClientScenario, facts: AgentFacts, reproduce: str = "") -> Job[ClientScenario]:
+        header = Header(
+            subject="client",
+            scenario=scenario.id,
+            title=scenario.title,
+            protocol=scenario.protocol,
+            transport=scenario.transport,
+            reproduce=reproduce,
+            facts=facts,
+        )
+        return Job(header, scenario, self.timeout)
 
-def _is_long(scenario: Scenario) -> bool:
-    many_turns = any(isinstance(step, Turn) and step.repeat > 10 for step in scenario.step)
-    return many_turns or any(fault.effect in ("hang", "slow", "huge-line") for fault in scenario.faults)
+    def preflight_job(self, scenarios: Sequence[ClientScenario] | None, assumed: AgentFacts) -> Job[ClientScenario]:
+        return replace(self.job(PREFLIGHT, assumed), preflight=True)
+
+    def read_preflight(self, history: History, shared: Path) -> Preflight:
+        replies = (e.message for e in history.events if isinstance(e, Received) and e.connection == DRIVER)
+        opened = next((message["result"] for message in replies if "result" in message), None)
+        name, release = excerpt(dig(opened, "name") or self.name, 80), excerpt(dig(opened, "version") or "", 80)
+        problem = next((event.reason for event in history.events if isinstance(event, Abandoned)), "")
+        if problem and self.packages and not installed(self.packages):
+            problem += "\nAdd --install to install the client's packages."
+        return Preflight(history, AgentFacts(capabilities=Capabilities(name=name, release=release)), problem)
+
+    def prepare(self, context: WorkerContext) -> Perform[ClientScenario]:
+        return lambda attempt: Runner(self.profile, context, attempt).perform()

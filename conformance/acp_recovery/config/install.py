@@ -27,7 +27,7 @@ _TAIL_LINES = 20
 
 
 class Install(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """False when it names no packages."""
+    """The packages of a profile. It is false when it names none."""
 
     npm: tuple[str, ...] = ()
     pip: tuple[str, ...] = ()
@@ -60,6 +60,12 @@ def installed(spec: Install) -> list[Path]:
     return [_bin(part) for part in parts] if all(map(_is_complete, parts)) else []
 
 
+def search_path(spec: Install, *, may_install: bool, say: Callable[[str], None]) -> str:
+    """The PATH for a program: its packages, if they are or may be installed, and then this process's own."""
+    bins = install(spec, say) if may_install else installed(spec)
+    return os.pathsep.join([*map(str, bins), *map(os.path.abspath, os.get_exec_path())])
+
+
 def install(spec: Install, say: Callable[[str], None]) -> list[Path]:
     """Install what is missing, and return the folders to put before PATH."""
     bins: list[Path] = []
@@ -76,7 +82,7 @@ def install(spec: Install, say: Callable[[str], None]) -> list[Path]:
 
 
 def _parts(spec: Install) -> list[Install]:
-    """Node comes first and alone: profiles share it, and npm picks and builds packages for the Node that runs it."""
+    """What goes into each folder. Node is first and alone: profiles share it, and npm builds for the running Node."""
     node = tuple(filter(_is_node, spec.npm))
     others = tuple(sorted(set(spec.npm) - set(node)))
     parts = [Install(npm=node), Install(npm=others)]
@@ -121,9 +127,9 @@ def _install_part(part: Install, earlier_bins: Sequence[Path], say: Callable[[st
         if folder.exists():
             shutil.rmtree(folder)
         folder.mkdir()
-        search_path = os.pathsep.join([*map(str, earlier_bins), *os.get_exec_path()])
+        path = os.pathsep.join([*map(str, earlier_bins), *os.get_exec_path()])
         for command in commands:
-            _run(command, search_path, folder / _LOG, lock)
+            _run(command, path, folder / _LOG, lock)
         # Without its install script the package is empty, and the agent would quietly run on another Node.
         if any(map(_is_node, part.npm)) and not (_bin(part) / "node").exists():
             raise UsageError(
@@ -155,7 +161,7 @@ def _npm_commands(part: Install, folder: Path) -> list[list[str]]:
 
 
 def _pip_commands(part: Install, venv: Path) -> list[list[str]]:
-    """Both ways compile bytecode, which an agent that starts hundreds of times must not do for itself."""
+    """The commands for uv or pip. Both compile bytecode, so that the agent does not do that at each start."""
     python = _find_python(str(part.python))
     inside = str(venv / "bin" / "python")
     if uv := shutil.which("uv"):
@@ -191,12 +197,12 @@ def _output(command: list[str]) -> str | None:
     return os.fsdecode(done.stdout).strip()
 
 
-def _run(command: list[str], search_path: str, log_path: Path, lock: int) -> None:
+def _run(command: list[str], path: str, log_path: Path, lock: int) -> None:
     with log_path.open("a+", encoding="utf-8", errors="replace") as log:
         # The installer inherits the lock: if it outlives this process, the next install waits for it.
         status = subprocess.call(
             command,
-            env={**os.environ, "PATH": search_path},
+            env={**os.environ, "PATH": path},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

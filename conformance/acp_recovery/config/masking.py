@@ -47,7 +47,8 @@ def masked(value: T, secrets: Iterable[str]) -> T:
         if isinstance(item, str):
             return item if field in _OWN_FIELDS and _WORD.fullmatch(item) else mask_text(item)
         if isinstance(item, msgspec.Struct):
-            fields = {name: mask(getattr(item, name), name) for name in item.__struct_fields__}
+            # A fault's `kind` is one of the suite's fixed names, and no other value can be read back.
+            fields = {name: mask(getattr(item, name), name) for name in item.__struct_fields__ if name != "kind"}
             return msgspec.structs.replace(item, **fields)
         if isinstance(item, dict):
             return {key if _WORD.fullmatch(key) else mask_text(key): mask(inner, key) for key, inner in item.items()}
@@ -62,13 +63,13 @@ def _spans(text: str, secret: str) -> Iterator[tuple[int, int]]:
     for offset in range(0, len(secret) - SHORTEST_SECRET + 1, SHORTEST_SECRET):
         block, at = secret[offset : offset + SHORTEST_SECRET], -1
         while (at := text.find(block, at + 1)) >= 0:
-            before = _alike(text[max(at - offset, 0) : at][::-1], secret[:offset][::-1])
-            after = _alike(text[at : at + len(secret)], secret[offset:])
+            before = _common_length(text[max(at - offset, 0) : at][::-1], secret[:offset][::-1])
+            after = _common_length(text[at : at + len(secret)], secret[offset:])
             if before + after >= min(SHORTEST_PIECE, len(secret)):
                 yield at - before, at + after
 
 
-def _alike(one: str, other: str) -> int:
-    """For how many characters they agree."""
+def _common_length(one: str, other: str) -> int:
+    """The length of the start that both texts share."""
     pairs = enumerate(zip(one, other, strict=False))
     return next((at for at, (mine, theirs) in pairs if mine != theirs), min(len(one), len(other)))

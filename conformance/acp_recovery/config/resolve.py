@@ -1,94 +1,69 @@
-"""From the options that name an agent to the agent itself, and back to the words that name it again."""
+"""From the options that name an agent to the agent itself."""
 
 import os
 import re
 import shlex
 import socket
 import sys
-from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from acp_recovery.cli.options import DEFAULT_TIMEOUT
-from acp_recovery.config.install import install, installed
-from acp_recovery.config.masking import masked
-from acp_recovery.config.profile import VARIABLES, Profile, WebSocket, load_profile, resolve_command, variable_problems
+from acp_recovery.config.install import search_path
+from acp_recovery.config.options import Config
+from acp_recovery.config.paths import resolve_command
+from acp_recovery.config.profile import Profile, WebSocket, load_profile
 from acp_recovery.config.target import Target
+from acp_recovery.config.variables import VARIABLES, variable_problems
 from acp_recovery.errors import UsageError
+from acp_recovery.faults import TransportName
 
 _REFERENCE = (sys.executable, "-P", "-m", "acp_recovery.reference.agent")
 
 
-def target_of(options: Namespace, say: Callable[[str], None]) -> Target:
-    if sys.platform == "win32":
-        raise UsageError("acp-recovery needs POSIX signals and processes, which Windows lacks. Run it under WSL.")
-    _check_text([*options.command, options.agent, options.url, options.previous])
-    if options.url is not None:
-        _check_url(options)
-    profile = profile_of(options)
-    if profile.model_port and options.model == "scripted":
+def target_of(config: Config, say: Callable[[str], None]) -> Target:
+    _check_text([*config.command, config.agent, config.url, config.previous])
+    if config.url is not None:
+        _check_url(config.url, config)
+    profile = profile_of(config)
+    if profile.model_port and config.model == "scripted":
         _check_port(profile.model_port)
-    listens_only = bool(options.url) or (profile.ws is not None and not profile.command)
-    transport: Literal["stdio", "ws"] = options.transport or ("ws" if listens_only else "stdio")
+    listens_only = bool(config.url) or (profile.ws is not None and not profile.command)
+    transport: TransportName = config.transport or ("ws" if listens_only else "stdio")
     if transport == "ws" and profile.ws and profile.ws.tool:
         profile = replace(profile, tool=profile.ws.tool)
-    bins = install(profile.install, say) if options.install else installed(profile.install)
+    packages = search_path(profile.install, may_install=config.install, say=say)
     # The suite's own scripts come last, so `acp-recovery agent` is found in an environment that is not active.
-    search_path = os.pathsep.join(
-        [*map(str, bins), *map(os.path.abspath, os.get_exec_path()), os.path.dirname(sys.executable)]
-    )
+    folders = f"{packages}{os.pathsep}{os.path.dirname(sys.executable)}"
 
     def resolved(words: Sequence[str], base: str | None) -> list[str]:
         folder = Path(base) if base else Path.cwd()
-        return resolve_command(words, base=folder, search_path=search_path, installable=bool(profile.install))
+        return resolve_command(words, base=folder, search_path=folders, installable=bool(profile.install))
 
     return Target(
         profile=profile,
-        command=[] if options.url else resolved(_command(profile, transport), profile.launch_dir),
-        previous=[] if options.previous is None else resolved(_previous(options.previous, transport), None),
-        search_path=search_path,
-        passed={name: _passed(name) for name in options.pass_env},
-        url=options.url or "",
-        protocol=options.protocol,
+        command=[] if config.url else resolved(_command(profile, transport), profile.launch_dir),
+        previous=[] if config.previous is None else resolved(_previous(config.previous, transport), None),
+        search_path=folders,
+        passed={name: _passed(name) for name in config.pass_env},
+        url=config.url or "",
+        protocol=config.protocol,
         transport=transport,
-        model=options.model,
-        timeout=options.timeout or DEFAULT_TIMEOUT,
-        seed=options.seed,
-        isolate=options.isolate,
+        model=config.model,
+        seed=config.seed,
+        isolate=config.isolate,
     )
 
 
-def profile_of(options: Namespace) -> Profile:
-    if options.agent is None and not options.command and not options.url:
+def profile_of(config: Config) -> Profile:
+    if config.agent is None and not config.command and not config.url:
         return Profile(command=_REFERENCE, ws=WebSocket(command=(*_REFERENCE, "--listen", "${port}")))
-    return load_profile(options.agent, options.command, options.pass_env)
+    return load_profile(config.agent, config.command, config.pass_env)
 
 
-def command_line(options: Namespace, *more: str, name: str = "run") -> str:
-    """The command that runs the same agent in the same way, with `more` options."""
-    url = urlsplit(options.url or "")
-    valued = {
-        "--agent": options.agent,
-        "--url": url._replace(netloc=url.netloc.rpartition("@")[2], query="").geturl(),
-        "--transport": options.transport,
-        "--protocol": options.protocol > 1 and options.protocol,
-        "--model": options.model == "own" and "own",
-        "--timeout": options.timeout and f"{options.timeout:g}",
-        "--seed": options.seed,
-        "--previous": options.previous,
-    }
-    words = [word for option, value in valued.items() if value for word in (option, str(value))]
-    words += [word for variable in options.pass_env for word in ("--pass-env", variable)]
-    words += [f"--{flag}" for flag in ("install", "network", "isolate") if getattr(options, flag)]
-    words = ["acp-recovery", name, *words, *more, *(["--", *options.command] if options.command else [])]
-    return shlex.join(masked(words, [os.environ.get(variable, "") for variable in options.pass_env]))
-
-
-def _command(profile: Profile, transport: str) -> Sequence[str]:
+def _command(profile: Profile, transport: TransportName) -> Sequence[str]:
     command = (profile.ws.command if profile.ws else ()) if transport == "ws" else profile.command
     if not command and transport == "ws":
         raise UsageError(
@@ -98,7 +73,7 @@ def _command(profile: Profile, transport: str) -> Sequence[str]:
     return command
 
 
-def _previous(text: str, transport: str) -> list[str]:
+def _previous(text: str, transport: TransportName) -> list[str]:
     try:
         words = shlex.split(text)
     except ValueError as error:
@@ -136,11 +111,11 @@ def _check_port(port: int) -> None:
         raise UsageError(f"The scripted model cannot listen on model_port {port}: {cause}. Choose another.") from None
 
 
-def _check_url(options: Namespace) -> None:
-    if options.command or options.transport == "stdio" or options.previous:
+def _check_url(url: str, config: Config) -> None:
+    if config.command or config.transport == "stdio" or config.previous:
         raise UsageError("--url is for an agent that is already running: it takes no command, --previous or stdio.")
     try:
-        address = urlsplit(options.url)
+        address = urlsplit(url)
         valid = address.scheme in ("ws", "wss") and bool(address.hostname) and address.port != 0
         (address.hostname or "").encode("idna")
     except ValueError:

@@ -1,4 +1,4 @@
-"""The agent under test, and how it is to be run. All that a worker needs to know of the command line."""
+"""The agent under test, and how it is to be run."""
 
 import re
 from base64 import b64encode
@@ -8,10 +8,11 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from msgspec import Struct
 
 from acp_recovery.config.profile import Profile
+from acp_recovery.faults import TransportName
 
 
 class Target(Struct, frozen=True, kw_only=True):
-    """The programs and paths in `command` and `previous` are absolute. `passed` holds what `--pass-env` names."""
+    """An agent, ready to start. The paths in its commands are absolute, and `passed` has the `--pass-env` values."""
 
     profile: Profile
     command: list[str] = []
@@ -20,11 +21,15 @@ class Target(Struct, frozen=True, kw_only=True):
     passed: dict[str, str] = {}
     url: str = ""
     protocol: int = 1
-    transport: Literal["stdio", "ws"] = "stdio"
+    transport: TransportName = "stdio"
     model: Literal["scripted", "own"] = "scripted"
-    timeout: float = 60.0
     seed: int = 0
     isolate: bool = False
+
+    @property
+    def listens(self) -> bool:
+        """Whether the agent is a server. It then outlives a connection, and its stdout is only a log."""
+        return self.transport != "stdio"
 
     @property
     def headers(self) -> dict[str, str]:
@@ -32,7 +37,7 @@ class Target(Struct, frozen=True, kw_only=True):
 
     @property
     def secrets(self) -> list[str]:
-        """What must be masked. Of `Bearer abc` or `token=abc` an agent may repeat the last part alone."""
+        """The values to mask. An agent may repeat only the `abc` of `Bearer abc` or `token=abc`, so that is one too."""
         address = urlsplit(self.url)
         login = f"{unquote(address.username or '')}:{unquote(address.password or '')}"
         secrets = [*self.passed.values(), address.query, *(value for _, value in parse_qsl(address.query))]

@@ -1,29 +1,28 @@
-"""Reads a first contact into a list of answers, each "no" with what to do about it."""
+"""Reads a preflight into a list of answers, each "no" with what to do about it."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, get_args
 
-import tomli_w
+import tomlkit
 
-from acp_recovery.agents.diagnosis import Step, diagnose, stray_advice
-from acp_recovery.agents.facts import remembered_in
+from acp_recovery.agents.diagnosis import Milestone, diagnose, stray_advice
+from acp_recovery.agents.preflight import remembered_in
 from acp_recovery.config.target import Target
 from acp_recovery.doctor.tools import as_table, suggest_shell, tools_offered
 from acp_recovery.history import events as ev
-from acp_recovery.history.agent_view import Story
+from acp_recovery.history.agent_view import AgentView
 from acp_recovery.model import tool
-from acp_recovery.rules.rule import excerpt, listed
-from acp_recovery.tomlfile import nearest
+from acp_recovery.text import excerpt, listed, nearest
 
 Answer = Literal["yes", "no", "-", "note"]
 
-_STEPS: tuple[Step, ...] = get_args(Step)
+_MILESTONES: tuple[Milestone, ...] = get_args(Milestone)
 _TITLES = ("Starts", "Speaks ACP", "Claims recovery", "Opens a session", "Calls the model", "Finishes a turn")
 _TOOL, _RETURN, _STORE = "Runs the test tool", "Brings a session back", "Store found"
 
 
 class Check(NamedTuple):
-    """The answer "-" means that it was not reached, or does not apply."""
+    """One line of the output. The answer "-" means that the check was not reached, or does not apply."""
 
     title: str
     answer: Answer
@@ -31,20 +30,20 @@ class Check(NamedTuple):
     advice: str = ""
 
 
-def examine(story: Story, facts: ev.Facts, target: Target) -> list[Check]:
-    problem = diagnose(story, facts, target)
-    reached = len(_STEPS) if problem is None else _STEPS.index(problem.step)
-    checks = [_passed(step, facts, target) for step in _STEPS[:reached]]
+def checks_of(view: AgentView, facts: ev.AgentFacts, target: Target) -> list[Check]:
+    problem = diagnose(view, facts, target)
+    reached = len(_MILESTONES) if problem is None else _MILESTONES.index(problem.milestone)
+    checks = [_passed(milestone, facts, target) for milestone in _MILESTONES[:reached]]
     if problem is None:
-        checks += [_tool(story, facts, target), _return(story), _store(story, facts, target)]
-        return [*checks, *_notes(story, facts, target)]
+        checks += [_tool(view, facts, target), _return(view), _store(view, facts, target)]
+        return [*checks, *_notes(view, facts, target)]
     checks.append(Check(_TITLES[reached], "no", advice=f"{problem.advice}\n{problem.evidence}".strip()))
     return checks + [Check(title, "-") for title in (*_TITLES[reached + 1 :], _TOOL, _RETURN, _STORE)]
 
 
-def _passed(step: Step, facts: ev.Facts, target: Target) -> Check:
-    title, can = _TITLES[_STEPS.index(step)], facts.capabilities
-    if step == "model" and target.model == "own":
+def _passed(milestone: Milestone, facts: ev.AgentFacts, target: Target) -> Check:
+    title, can = _TITLES[_MILESTONES.index(milestone)], facts.capabilities
+    if milestone == "model" and target.model == "own":
         return Check(title, "-", "it keeps its own, so a run covers the wire only")
     claims = [name for name, claimed in (("load", can.load), ("resume", can.resume)) if claimed]
     details = {
@@ -54,17 +53,17 @@ def _passed(step: Step, facts: ev.Facts, target: Target) -> Check:
         "session": f"after authenticate with {target.profile.auth_method}" if target.profile.auth_method else "",
         "model": f"in the {facts.dialect} dialect" if facts.dialect else "with side requests only",
     }
-    return Check(title, "yes", details.get(step, ""))
+    return Check(title, "yes", details.get(milestone, ""))
 
 
-def _tool(story: Story, facts: ev.Facts, target: Target) -> Check:
-    shell, offered = target.profile.tool, tools_offered(story)
+def _tool(view: AgentView, facts: ev.AgentFacts, target: Target) -> Check:
+    shell, offered = target.profile.tool, tools_offered(view)
     if target.model == "own":
         return Check(_TOOL, "-", "only the scripted model calls it")
     if facts.tool_works:
         route = f"through its tool {shell.name}" if shell else "over MCP"
         return Check(_TOOL, "yes", f"{route}, {'after' if facts.asks_permission else 'without'} asking for permission")
-    requests = [request for turn in story.turns for _, request in turn.main_requests]
+    requests = [request for turn in view.turns for _, request in turn.main_requests]
     if offered is None or any(request.offers_test_tool for request in requests):
         results = [text for request in requests for kind, text in request.parts if kind == "result"]
         said = f"\nThe model was told: {excerpt(results[0])}" if results else ""
@@ -83,8 +82,8 @@ def _tool(story: Story, facts: ev.Facts, target: Target) -> Check:
         advice = "Under [env] or [files], turn off tool search, deferred tools or code mode."
     else:
         detail, advice = "the agent did not list the MCP server of the session", ""
-    if (suggested := suggest_shell(story)) is not None:
-        table = tomli_w.dumps(as_table(suggested, target.transport))
+    if (suggested := suggest_shell(view)) is not None:
+        table = tomlkit.dumps(as_table(suggested, target))
         advice += f" {'Or use' if advice else 'Use'} its shell tool, with this in the profile:\n\n{table}"
     else:
         names = excerpt(", ".join(offered.schemas), 600)
@@ -92,11 +91,11 @@ def _tool(story: Story, facts: ev.Facts, target: Target) -> Check:
     return Check(_TOOL, "no", detail, advice.strip())
 
 
-def _return(story: Story) -> Check:
-    recovery = story.recoveries[0]
+def _return(view: AgentView) -> Check:
+    recovery = view.recoveries[0]
     if places := remembered_in(recovery) if recovery.succeeded else set():
         return Check(_RETURN, "yes", f"by {recovery.method}, in the {' and the '.join(sorted(places, reverse=True))}")
-    if recovery.succeeded and not recovery.replays and not any(turn.scripted for turn in story.turns):
+    if recovery.succeeded and not recovery.replays and not any(turn.scripted for turn in view.turns):
         return Check(_RETURN, "-", "with no replay and its own model, the suite cannot see what it remembers")
     outcome = "succeeded, with no trace of the last turn" if recovery.succeeded else "was not answered"
     if recovery.error is not None:
@@ -108,10 +107,10 @@ def _return(story: Story) -> Check:
     return Check(_RETURN, "no", f"{recovery.method} {outcome}", advice)
 
 
-def _store(story: Story, facts: ev.Facts, target: Target) -> Check:
+def _store(view: AgentView, facts: ev.AgentFacts, target: Target) -> Check:
     if target.url:
         return Check(_STORE, "-", "--url gives no files, so store faults are skipped")
-    if not remembered_in(story.recoveries[0]):
+    if not remembered_in(view.recoveries[0]):
         return Check(_STORE, "-", "a session must come back first")
     if facts.store_problem:
         advice = (
@@ -119,26 +118,26 @@ def _store(story: Story, facts: ev.Facts, target: Target) -> Check:
             "compression and encryption off. Until then store faults are inconclusive: run with --level restart."
         )
         return Check(_STORE, "no", advice=advice)
-    changes = [change for event in story.events if isinstance(event, ev.Fault) for change in event.changes]
+    changes = [change for event in view.events if isinstance(event, ev.Fault) for change in event.changes]
     changes.sort(key=lambda change: -len(change.held))
     return Check(_STORE, "yes", listed([f"{change.path} ({change.shape})" for change in changes]))
 
 
-def _notes(story: Story, facts: ev.Facts, target: Target) -> Iterator[Check]:
+def _notes(view: AgentView, facts: ev.AgentFacts, target: Target) -> Iterator[Check]:
     """What will not stop a run, but may slow it or show in its findings."""
-    strays = [event.request for event in story.events if isinstance(event, ev.StrayRequest)]
-    asides = sum(isinstance(event, ev.ModelAsked) and event.aside is not None for event in story.events)
+    strays = [event.request for event in view.events if isinstance(event, ev.StrayRequest)]
+    side_requests = sum(isinstance(event, ev.ModelAsked) and event.aside is not None for event in view.events)
     if strays:
-        yield Check("Stray requests", "note", f"{listed(strays)}, answered with 404", stray_advice(story))
-    if asides:
-        yield Check("Side requests", "note", f"{asides}, such as for a title; they are answered and not judged")
-    if facts.tool_works and tools_offered(story) is not None:
+        yield Check("Stray requests", "note", f"{listed(strays)}, answered with 404", stray_advice(view))
+    if side_requests:
+        yield Check("Side requests", "note", f"{side_requests}, such as for a title; they are answered and not judged")
+    if facts.tool_works and tools_offered(view) is not None:
         advice = "Each such turn is played again. If the agent can wait for its MCP servers, tell it to."
         yield Check("Late test tool", "note", "a turn began before the MCP server was ready", advice)
     if facts.stores_in_cache:
         yield Check("Sessions in the cache", "note", "so each scenario gets an empty XDG_CACHE_HOME")
-    if not facts.ends_with_input and target.transport == "stdio":
+    if not facts.ends_with_input and not target.listens:
         yield Check("Outlives its stdin", "note", "so each restart ends with SIGTERM")
-    if story.misfits:
+    if view.invalid_messages:
         advice = "This will break wire-valid. If it is a banner or a log, turn it off under [env] or [files]."
-        yield Check("Not JSON-RPC", "note", excerpt(story.misfits[0][1]), advice)
+        yield Check("Not JSON-RPC", "note", excerpt(view.invalid_messages[0][1]), advice)

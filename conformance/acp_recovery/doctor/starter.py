@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import msgspec
-import tomli_w
+import tomlkit
 from msgspec.structs import replace
 
 from acp_recovery.config.masking import masked
@@ -28,7 +28,7 @@ _HEADERS_HINT = '# Headers may be secret, so none is written here.\n# [ws.header
 
 
 def check_free(path: Path) -> None:
-    """Before the agent is started, so that a wrong name costs no time."""
+    """Refuse a path that cannot be written. It is called before the agent starts, so that a mistake costs no time."""
     if os.path.lexists(path):
         raise UsageError(f"--write-profile: {path} exists, and is never overwritten. Choose another name.")
     if not path.parent.is_dir():
@@ -37,7 +37,7 @@ def check_free(path: Path) -> None:
 
 def write_starter(path: Path, target: Target, shell: ShellTool | None) -> None:
     profile = target.profile
-    if shell is not None and target.transport == "ws":
+    if shell is not None and target.listens:
         profile = replace(profile, ws=replace(profile.ws or WebSocket(), tool=shell))
     elif shell is not None:
         profile = replace(profile, tool=shell)
@@ -48,7 +48,7 @@ def write_starter(path: Path, target: Target, shell: ShellTool | None) -> None:
         fields["launch_dir"] = os.path.relpath(target.profile.launch_dir, path.absolute().parent)
     hints = [hint for key, hint in _HINTS.items() if key not in fields] if not target.url else []
     hints += [_HEADERS_HINT] if target.url or target.headers else []
-    text = "\n".join([_HEAD, tomli_w.dumps(masked(fields, target.passed.values()), multiline_strings=True), *hints])
+    text = "\n".join([_HEAD, tomlkit.dumps(masked(fields, target.passed.values())), *hints])
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
@@ -57,7 +57,7 @@ def write_starter(path: Path, target: Target, shell: ShellTool | None) -> None:
 
 
 def _set_fields(profile: Json) -> Json:
-    """TOML has no null, and an empty table is only noise."""
+    """The profile without its unset fields: TOML has no null, and an empty table is only noise."""
     for table in ("install", "ws"):
         profile[table] = {key: value for key, value in (profile[table] or {}).items() if value}
     return {key: value for key, value in profile.items() if value}

@@ -5,7 +5,8 @@ import re
 import msgspec
 
 from acp_recovery.config.profile import ShellTool
-from acp_recovery.history.agent_view import Story
+from acp_recovery.config.target import Target
+from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.events import ToolsOffered
 from acp_recovery.protocol.jsonrpc import Json, dig
 
@@ -15,24 +16,24 @@ _COMMAND_ARGUMENTS = ("command", "cmd", "commandline", "command_line", "commands
 _OTHER_SHELLS = re.compile(r"powershell|python|script|sql|kill|stop|output|status|stdin", re.IGNORECASE)
 
 
-def tools_offered(story: Story) -> ToolsOffered | None:
+def tools_offered(view: AgentView) -> ToolsOffered | None:
     """What the model was offered when the test tool was missing."""
-    return next((event for event in story.events if isinstance(event, ToolsOffered)), None)
+    return next((event for event in view.events if isinstance(event, ToolsOffered)), None)
 
 
-def suggest_shell(story: Story) -> ShellTool | None:
-    offered = tools_offered(story)
-    return None if offered is None or any(story.runs.values()) else shell_among(offered.schemas)
+def suggest_shell(view: AgentView) -> ShellTool | None:
+    offered = tools_offered(view)
+    return None if offered is None or any(view.runs.values()) else shell_among(offered.schemas)
 
 
-def as_table(shell: ShellTool, transport: str) -> Json:
-    """Its place in a profile. An agent may ignore mcpServers over WebSocket alone."""
+def as_table(shell: ShellTool, target: Target) -> Json:
+    """The part of a profile that names this tool. An agent may ignore mcpServers only when it listens."""
     table = {"tool": msgspec.to_builtins(shell)}
-    return {"ws": table} if transport == "ws" else table
+    return {"ws": table} if target.listens else table
 
 
 def shell_among(schemas: dict[str, Json]) -> ShellTool | None:
-    """Only the command is given. The scripted model fills in whatever else a schema requires."""
+    """The likeliest shell tool, with only its command. The scripted model fills in the other required arguments."""
     for pattern in _SHELL_NAMES:
         for name, schema in schemas.items():
             fits = re.fullmatch(pattern, name, re.IGNORECASE) and not _OTHER_SHELLS.search(name)

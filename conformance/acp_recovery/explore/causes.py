@@ -17,8 +17,8 @@ _MOST_UNPROVEN_TRAITS = 2
 
 
 @dataclass
-class Cause:
-    """`times` counts the generated scenarios that it explains. It is `known_as` a name in the baseline, if any fits."""
+class FoundCause:
+    """A cause and its smallest failure. `times` counts all that it explains. `known_as` is its name in a baseline."""
 
     failure: Failure
     shrunk: bool
@@ -40,55 +40,55 @@ class Cause:
 
 
 class Causes:
-    """No time goes on shrinking what a baseline has: the causes that are `known`, and all of an `accepted` rule."""
+    """The causes found, and the failures that wait to be shrunk. `known` causes and `accepted` rules are not shrunk."""
 
-    def __init__(self, known: Iterable[str] = (), accepted: Callable[[str], bool] = lambda _: False) -> None:
-        self.found: dict[str, Cause] = {}
+    def __init__(self, known: Iterable[str] = (), accepted: Callable[[str], object] = lambda _: False) -> None:
+        self.found: dict[str, FoundCause] = {}
         self._known, self._accepted = sorted(known), accepted
         self._waiting: list[Failure] = []
         self._taken: set[str] = set()
 
     def note(self, failure: Failure) -> None:
         if not self._counted(failure):
-            self._waiting = sorted([*self._waiting, failure], key=_urgency)
+            self._waiting = sorted([*self._waiting, failure], key=_priority)
             for surplus in [f for f in self._waiting if f.finding.rule == failure.finding.rule][_MOST_WAITING:]:
                 self._waiting.remove(surplus)
 
-    def take(self, *, only_news: bool = False) -> Failure | None:
-        """A failure to shrink, and then to `settle`. News is an error of a rule that has no cause yet."""
+    def take(self, *, only_new: bool = False) -> Failure | None:
+        """The next failure to shrink and then `add`. With `only_new`, an error of a rule that has no cause yet."""
         explained = {cause.failure.finding.rule for cause in self.found.values() if cause.failure.is_error}
         for failure in self._waiting:
             rule = failure.finding.rule
-            is_news = failure.is_error and rule not in explained
-            if (is_news or not only_news) and rule not in self._taken and not self._accepted(rule):
+            is_new = failure.is_error and rule not in explained
+            if (is_new or not only_new) and rule not in self._taken and not self._accepted(rule):
                 self._waiting.remove(failure)
                 self._taken.add(rule)
                 return failure
         return None
 
-    def settle(self, failure: Failure, *, shrunk: bool) -> Cause | None:
-        """The cause, if it is new."""
+    def add(self, failure: Failure, *, shrunk: bool) -> FoundCause | None:
+        """Add a failure as a cause, and return that. Returns None if a cause that was found earlier explains it."""
         self._taken.discard(failure.finding.rule)
         if self._counted(failure):
             return None
-        cause = Cause(failure, shrunk)
+        cause = FoundCause(failure, shrunk)
         for lesser in [old for old in self.found.values() if not old.known_as and cause.explains(old.failure)]:
             cause.times += self.found.pop(lesser.name).times
         if twin := self.found.get(cause.name):
-            cause = min(cause, twin, key=lambda each: _urgency(each.failure))
+            cause = min(cause, twin, key=lambda each: _priority(each.failure))
         self.found[cause.name] = cause
         waiting, self._waiting = self._waiting, []
         for each in waiting:
             self.note(each)
         return cause
 
-    def settle_the_rest(self) -> None:
-        """When time is up, the smallest failure of each rule that nothing explains stands as it is."""
+    def add_the_rest(self) -> None:
+        """Add the smallest waiting failure of each rule as it is, for when there is no time left to shrink it."""
         rest: dict[str, Failure] = {}
         for failure in self._waiting:
             rest.setdefault(failure.finding.rule, failure)
         for failure in rest.values():
-            self.settle(failure, shrunk=False)
+            self.add(failure, shrunk=False)
 
     def _counted(self, failure: Failure) -> bool:
         """Count it towards the cause that explains it, if there is one."""
@@ -97,12 +97,12 @@ class Causes:
                 cause.times += 1
                 return True
         for name in (name for name in self._known if name.partition(".")[0] == failure.finding.rule):
-            if (cause := Cause(failure, shrunk=False, known_as=name)).explains(failure):
+            if (cause := FoundCause(failure, shrunk=False, known_as=name)).explains(failure):
                 self.found[name] = cause
                 return True
         return False
 
 
-def _urgency(failure: Failure) -> tuple[bool, int, int]:
+def _priority(failure: Failure) -> tuple[bool, int, int]:
     actions = failure.actions
-    return not failure.is_error, count_faults(actions) + count_turns(actions), len(failure.outcome.history)
+    return not failure.is_error, count_faults(actions) + count_turns(actions), len(failure.done.history)

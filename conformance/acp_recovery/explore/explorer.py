@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from threading import Lock
 from time import monotonic
 
-from acp_recovery.explore.causes import Cause, Causes
-from acp_recovery.explore.shrinker import Failure, Shrinker
-from acp_recovery.explore.stats import Tally
-from acp_recovery.report.model import Result
-from acp_recovery.run.pool import Examine, Stopped
-from acp_recovery.run.worker import Outcome
+from acp_recovery.explore.causes import Causes, FoundCause
+from acp_recovery.explore.shrinker import Execute, Failure, Shrinker
+from acp_recovery.explore.stats import Stats
+from acp_recovery.results import Result
+from acp_recovery.run.pool import PoolClosed
+from acp_recovery.run.worker import JobResult
 from acp_recovery.scenario.steps import Scenario
 
 _SHRINKING_SECONDS = (30.0, 300.0)
@@ -25,21 +25,21 @@ class Explorer:
     def __init__(
         self,
         scenarios: Iterator[Scenario],
-        examine: Examine,
+        execute: Execute,
         *,
         budget: float = math.inf,
         timeout: float = math.inf,
         causes: Causes | None = None,
-        on_cause: Callable[[Cause], None] = lambda _: None,
+        on_cause: Callable[[FoundCause], None] = lambda _: None,
     ) -> None:
-        self.causes, self.tally = causes or Causes(), Tally()
+        self.causes, self.stats = causes or Causes(), Stats()
         self.began = monotonic()
         self.end = self.began + budget + _within(budget / 5, *_OVERTIME_SECONDS)
         self.exhausted = False
-        self._scenarios, self._examine, self._on_cause = scenarios, examine, on_cause
+        self._scenarios, self._execute, self._on_cause = scenarios, execute, on_cause
         self._budget, self._timeout = budget, timeout
         self._seconds: Counter[str] = Counter()
-        self._remembered: dict[Scenario, Outcome] = {}
+        self._remembered: dict[Scenario, JobResult] = {}
         self._lock = Lock()
 
     def work(self) -> None:
@@ -49,19 +49,19 @@ class Explorer:
                 self._shrink(task) if isinstance(task, Failure) else self._try(task)
                 with self._lock:
                     self._seconds[type(task).__name__] += math.ceil((monotonic() - began) * 1000)
-        except Stopped:
+        except PoolClosed:
             pass
 
     def progress(self) -> str:
         with self._lock:
-            return f"{self.tally.describe()}; causes found: {len(self.causes.found)}"
+            return f"{self.stats.describe()}; causes found: {len(self.causes.found)}"
 
     def _next_task(self) -> Failure | Scenario | None:
         with self._lock:
             may_try = monotonic() < self.began + self._budget
             # An agent with many faults would otherwise have all its time spent on the first few scenarios.
             behind = may_try and self._seconds[Failure.__name__] > self._seconds[Scenario.__name__]
-            if failure := self.causes.take(only_news=behind):
+            if failure := self.causes.take(only_new=behind):
                 return failure
             if may_try:
                 if scenario := next(self._scenarios, None):
@@ -72,44 +72,44 @@ class Explorer:
     def _try(self, scenario: Scenario) -> None:
         began = monotonic()
         try:
-            outcome = self._examine(scenario)
-        except Stopped:
+            done = self._execute(scenario)
+        except PoolClosed:
             self._unfinished(scenario, monotonic() - began)
             raise
         with self._lock:
-            self.tally.add(scenario, outcome)
-            for finding in outcome.result.findings:
-                self.causes.note(Failure(scenario, outcome, finding))
+            self.stats.add(scenario, done)
+            for finding in done.result.findings:
+                self.causes.note(Failure(scenario, done, finding))
 
     def _unfinished(self, scenario: Scenario, seconds: float) -> None:
         """An agent that hangs must not pass because the time ran out before that was certain."""
         with self._lock:
             if seconds < self._timeout:
-                self.tally.statuses["unfinished"] += 1
+                self.stats.statuses["unfinished"] += 1
                 return
             reason = f"It was still running after {seconds:.0f} s, when the exploration ended. The agent may hang."
-            self.tally.add(scenario, Outcome(Result(scenario="", status="inconclusive", reason=reason), b""))
+            self.stats.add(scenario, JobResult(Result(scenario="", status="inconclusive", reason=reason), b""))
 
     def _shrink(self, failure: Failure) -> None:
-        shrinker = Shrinker(failure, self._examine_once)
+        shrinker = Shrinker(failure, self._execute_once)
         try:
             shrinker.shrink(_within(self._budget / 2, *_SHRINKING_SECONDS))
         finally:
             with self._lock:
-                cause = self.causes.settle(shrinker.best, shrunk=shrinker.finished)
+                cause = self.causes.add(shrinker.best, shrunk=shrinker.finished)
             if cause is not None:
                 self._on_cause(cause)
 
-    def _examine_once(self, scenario: Scenario) -> Outcome:
+    def _execute_once(self, scenario: Scenario) -> JobResult:
         """One fault often breaks several rules, and shrinking each of them then takes the same way."""
-        if (outcome := self._remembered.get(scenario)) is None:
-            outcome = self._examine(scenario)
+        if (done := self._remembered.get(scenario)) is None:
+            done = self._execute(scenario)
             with self._lock:
-                self.tally.shrinking_runs += 1
+                self.stats.shrinking_runs += 1
                 if sum(len(each.history) for each in self._remembered.values()) > _MOST_REMEMBERED_BYTES:
                     self._remembered.clear()
-                self._remembered[scenario] = outcome if outcome.result.findings else Outcome(outcome.result, b"")
-        return outcome
+                self._remembered[scenario] = done if done.result.findings else JobResult(done.result, b"")
+        return done
 
 
 def _within(value: float, least: float, most: float) -> float:

@@ -13,21 +13,21 @@ from acp_recovery.scenario.strategies import scenarios
 _ENOUGH_BYTES = 4096
 
 
-def draw_scenarios(scope: Scope, seed: int) -> Iterator[Scenario]:
+def generate_scenarios(scope: Scope, seed: int) -> Iterator[Scenario]:
     """Without end, and the same for the same seed and scope.
 
     The strategy is fed bytes, as a fuzzer would feed it. Hypothesis's own search makes many near copies of each
     example, a waste where one costs seconds, and mixes in constants from whatever modules happen to be imported.
     """
-    drawn: list[Scenario] = []
+    generated: list[Scenario] = []
 
     @settings(database=None, deadline=None)
     @given(scenarios(scope))
     def keep(scenario: Scenario) -> None:
-        drawn.append(scenario)
+        generated.append(scenario)
 
     feed = keep.hypothesis.fuzz_one_input  # type: ignore[attr-defined]
     for number in count():
         feed(Random(f"{seed}/{number}").randbytes(_ENOUGH_BYTES))
-        yield from drawn
-        drawn.clear()
+        yield from generated
+        generated.clear()

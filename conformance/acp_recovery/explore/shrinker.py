@@ -8,11 +8,12 @@ from acp_recovery.agents.turns import SECOND_TRY
 from acp_recovery.explore import shrink_steps
 from acp_recovery.history.events import TurnBegan
 from acp_recovery.history.file import parse_history
-from acp_recovery.report.model import Finding
-from acp_recovery.run.pool import Examine
-from acp_recovery.run.worker import Outcome
+from acp_recovery.results import Finding
+from acp_recovery.run.worker import JobResult
 from acp_recovery.scenario.steps import Scenario
 from acp_recovery.scenario.traits import is_racy, scenario_of
+
+Execute = Callable[[Scenario], JobResult]
 
 _WORTH_CHUNKS = 7
 _CHUNK = 3
@@ -23,7 +24,7 @@ class Failure:
     """One finding, and the run that it came from."""
 
     scenario: Scenario
-    outcome: Outcome
+    done: JobResult
     finding: Finding
 
     @property
@@ -40,12 +41,12 @@ class _OutOfTime(Exception):
 
 
 class Shrinker:
-    """`best` is the smallest failure so far. It breaks the same rule as the first, and no less severely."""
+    """Shrinks one failure. `best` is the smallest so far that breaks the same rule, no less severely."""
 
-    def __init__(self, failure: Failure, examine: Examine, clock: Callable[[], float] = monotonic) -> None:
+    def __init__(self, failure: Failure, execute: Execute, clock: Callable[[], float] = monotonic) -> None:
         self.best = failure
         self.finished = False
-        self._examine, self._clock = examine, clock
+        self._execute, self._clock = execute, clock
         self._deadline = 0.0
         self._tried = {failure.actions}
         # A sweep knows that some of its crashes are nowhere near the start of a tool.
@@ -92,15 +93,15 @@ class Shrinker:
                 continue
             if self._clock() >= self._deadline:
                 raise _OutOfTime
-            outcome = self._examine(scenario)
-            for finding in outcome.result.findings:
+            done = self._execute(scenario)
+            for finding in done.result.findings:
                 if finding.rule == self.best.finding.rule and (finding.severity == "error" or not self.best.is_error):
-                    self.best = Failure(scenario, outcome, finding)
+                    self.best = Failure(scenario, done, finding)
                     return True
         return False
 
 
 def _last_turn_that_matters(failure: Failure) -> int:
     """The turn after the breach, which is the barrier for what comes late."""
-    events = parse_history(failure.outcome.history).events[: failure.finding.event + 1]
+    events = parse_history(failure.done.history).events[: failure.finding.event + 1]
     return 1 + max((event.turn % SECOND_TRY for event in events if isinstance(event, TurnBegan)), default=0)

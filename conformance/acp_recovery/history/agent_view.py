@@ -1,19 +1,27 @@
-"""A history, read once into the views that rules use."""
+"""An agent's history, read once into the form that rules use."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from acp_recovery.history import events as ev
-from acp_recovery.history.episodes import Episode, Recovery, Turn
-from acp_recovery.history.transcript import Heard
+from acp_recovery.history.expected import Expected
+from acp_recovery.history.session_requests import PlayedTurn, Recovery, SessionRequest
+from acp_recovery.history.transcript import ReceivedUpdate
 from acp_recovery.protocol.jsonrpc import Json, dig
 from acp_recovery.protocol.requests import replays
 from acp_recovery.protocol.turn_end import TurnEnd
 from acp_recovery.protocol.updates import State, ToolUpdate, permission_call, read_update
 from acp_recovery.scenario.markers import Label
 
-_SETTERS = ("session/set_mode", "session/set_config_option")
+_SESSION_REQUESTS: dict[str, type[SessionRequest]] = {
+    "session/prompt": PlayedTurn,
+    "session/load": Recovery,
+    "session/resume": Recovery,
+    "session/set_mode": SessionRequest,
+    "session/set_config_option": SessionRequest,
+}
 
 
 @dataclass
@@ -23,57 +31,64 @@ class ToolRun:
     outcome: str | None = None
 
 
-@dataclass
-class Story:
-    """Numbers that are not turns, connections or asides are indexes of events.
+class AgentView:
+    """The turns, recoveries and tool runs of a history. A number that is no turn or connection is an event's index."""
 
-    `streams` has the updates of each (connection, session), and `answers` the responses on each connection. `asides`
-    has the side requests that held an answer, and so may be summaries. `misfits` is all that was not JSON-RPC.
-    """
-
-    header: ev.Header
-    events: list[ev.Event]
-    turns: list[Turn] = field(default_factory=list)
-    recoveries: list[Recovery] = field(default_factory=list)
-    choices: list[Episode] = field(default_factory=list)
-    streams: dict[tuple[int, str], list[Heard]] = field(default_factory=lambda: defaultdict(list))
-    answers: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
-    runs: dict[Label, list[ToolRun]] = field(default_factory=lambda: defaultdict(list))
-    times_asked: dict[Label, int] = field(default_factory=lambda: defaultdict(int))
-    damage: list[tuple[int, set[Label]]] = field(default_factory=list)
-    controls: dict[int, ev.Control] = field(default_factory=dict)
-    traceless: set[Label] = field(default_factory=set)
-    asides: dict[int, int] = field(default_factory=dict)
-    failed_connections: set[int] = field(default_factory=set)
-    misfits: list[tuple[int, str]] = field(default_factory=list)
-    session_of_turn: dict[int, str] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, history: ev.History) -> "Story":
-        story = cls(history.header, history.events)
-        reader = _Reader(story)
+    def __init__(self, history: ev.History) -> None:
+        self.header, self.events = history.header, history.events
+        self.turns: list[PlayedTurn] = []
+        self.recoveries: list[Recovery] = []
+        self.setting_changes: list[SessionRequest] = []
+        self.responses: dict[int, list[int]] = defaultdict(list)  # by connection
+        self.runs: dict[Label, list[ToolRun]] = defaultdict(list)
+        self.times_asked: dict[Label, int] = defaultdict(int)
+        self.damage: list[tuple[int, set[Label]]] = []  # each store fault, and what the changed records held
+        self.truncated_away: set[Label] = set()  # what went with the end of a store that was cut
+        self.controls: dict[int, ev.Control] = {}  # by turn
+        self.side_replies: dict[int, int] = {}  # those that may be summaries, by the part in their marker
+        self.failed_connections: set[int] = set()
+        self.invalid_messages: list[tuple[int, str]] = []
+        self.session_of_turn: dict[int, str] = {}
+        reader = _Reader(self)
         for at, event in enumerate(history.events):
             reader.read(at, event)
-        return story
+
+    @cached_property
+    def expectations(self) -> list[Expected]:
+        """What is expected of each recovery of a real session that was left to run to its end."""
+        return [Expected(self, r) for r in self.recoveries if r.known and not (r.interrupted or r.superseded)]
+
+    @cached_property
+    def replays(self) -> list[Expected]:
+        """The expectations of the recoveries that succeeded and have a replay to judge."""
+        succeeded = (each for each in self.expectations if each.recovery.succeeded)
+        return [each for each in succeeded if each.recovery.replays and not each.recovery.empty_before_next_load]
+
+    @cached_property
+    def contexts(self) -> list[tuple[Expected, int, ev.ModelAsked]]:
+        """The first request to the model after each recovery, with the index of its event."""
+        firsts = ((expected, expected.recovery.next_turn) for expected in self.expectations)
+        return [(expected, *turn.main_requests[0]) for expected, turn in firsts if turn and turn.main_requests]
 
 
 class _Reader:
-    def __init__(self, story: Story) -> None:
-        self.story = story
-        self.version = story.header.protocol
+    def __init__(self, view: AgentView) -> None:
+        self.view = view
+        self.version = view.header.protocol
+        self.streams: dict[tuple[int, str], list[ReceivedUpdate]] = defaultdict(list)
         self.processes: dict[int, int] = {}
         self.owners: dict[str, set[int]] = {}
-        self.open_requests: dict[tuple[int, Any], Episode | str] = {}
-        self.current: dict[tuple[int, str], Episode] = {}
+        self.open_requests: dict[tuple[int, Any], SessionRequest | str] = {}
+        self.current: dict[tuple[int, str], SessionRequest] = {}
         self.recovered: dict[tuple[int, str], Recovery] = {}
-        self.session_turns: dict[str, list[Turn]] = defaultdict(list)
-        self.numbered: dict[int, Turn] = {}
-        self.latest: Episode | None = None
+        self.session_turns: dict[str, list[PlayedTurn]] = defaultdict(list)
+        self.numbered: dict[int, PlayedTurn] = {}
+        self.latest: SessionRequest | None = None
         self.began: ev.TurnBegan | None = None
         self.disk_full = False
 
     def read(self, at: int, event: ev.Event) -> None:
-        story = self.story
+        view = self.view
         match event:
             case ev.Received():
                 self._received(at, event.connection, event.message)
@@ -81,44 +96,44 @@ class _Reader:
                 self._requested(at, event.connection, event.message)
             case ev.ModelAsked():
                 if event.aside is not None and any("MKanswer" in text for _, text in event.parts):
-                    story.asides[event.aside] = at
+                    view.side_replies[event.aside] = at
                 turn = self.numbered.get(event.turn or 0) or self.latest
-                if isinstance(turn, Turn):
+                if isinstance(turn, PlayedTurn):
                     turn.asked.append((at, event))
             case ev.ModelAnswered():
                 self._model_answered(event)
             case ev.TurnBegan():
                 self.began = event
             case ev.ToolEntered():
-                story.runs[event.call].append(ToolRun(at))
+                view.runs[event.call].append(ToolRun(at))
             case ev.ToolLeft():
-                for run in [run for run in story.runs[event.call] if run.left_at is None][:1]:
+                for run in [run for run in view.runs[event.call] if run.left_at is None][:1]:
                     run.left_at, run.outcome = at, event.outcome
             case ev.Connected():
                 self.processes[event.connection] = event.process
             case ev.Disconnected():
-                story.failed_connections |= {event.connection} if event.unexpected else set()
+                view.failed_connections |= {event.connection} if event.unexpected else set()
                 for connections in self.owners.values():
                     connections.discard(event.connection)
             case ev.Fault():
                 self._fault(at, event)
             case ev.TimedOut():
-                story.failed_connections.add(event.connection)
+                view.failed_connections.add(event.connection)
                 if self.latest is not None and self._unanswered(self.latest):
                     self.latest.timed_out = True
             case ev.Garbage():
-                story.misfits.append((at, f"{event.reason}: {event.excerpt}" if event.excerpt else event.reason))
+                view.invalid_messages.append((at, ": ".join(filter(None, [event.reason, event.excerpt]))))
             case ev.Control():
-                story.controls[event.turn] = event
+                view.controls[event.turn] = event
 
-    def _unanswered(self, episode: Episode) -> bool:
-        return not (episode.end.over if isinstance(episode, Turn) else episode.response is not None)
+    def _unanswered(self, request: SessionRequest) -> bool:
+        return not (request.end.over if isinstance(request, PlayedTurn) else request.response is not None)
 
     def _fault(self, at: int, event: ev.Fault) -> None:
         if event.changes:
             held = {label for change in event.changes for label in change.held}
-            self.story.damage.append((at, held))
-            self.story.traceless |= held if event.kind == "cut" else set()
+            self.view.damage.append((at, held))
+            self.view.truncated_away |= held if event.kind == "cut" else set()
         elif event.kind in ("disk-full", "disk-freed"):
             self.disk_full = event.kind == "disk-full"
         elif self.latest is not None and self._unanswered(self.latest):
@@ -126,7 +141,7 @@ class _Reader:
 
     def _model_answered(self, event: ev.ModelAnswered) -> None:
         for call in event.calls:
-            self.story.times_asked[call] += 1
+            self.view.times_asked[call] += 1
         if turn := self.numbered.get(event.turn):
             turn.replies.append(event.reply)
             turn.calls += event.calls
@@ -137,29 +152,28 @@ class _Reader:
         method, params = str(message["method"]), message.get("params") or {}
         session = str(dig(params, "sessionId"))
         key = (connection, session)
-        kinds: dict[str, type[Episode]] = {"session/prompt": Turn, "session/load": Recovery, "session/resume": Recovery}
-        kind = Episode if method in _SETTERS else kinds.get(method)
+        kind = _SESSION_REQUESTS.get(method)
         if kind is None:
             self.open_requests[connection, message["id"]] = method
             self.latest = None
             return
         process = self.processes.get(connection, 0)
-        episode = kind(at, connection, process, session, method, params, self.version, self.story.streams[key])
-        self.open_requests[connection, message["id"]] = self.latest = episode
-        if isinstance(episode, Turn):
-            self._turn(episode)
-        elif isinstance(episode, Recovery):
-            self._recovery(episode)
+        request = kind(at, connection, process, session, method, params, self.version, self.streams[key])
+        self.open_requests[connection, message["id"]] = self.latest = request
+        if isinstance(request, PlayedTurn):
+            self._turn(request)
+        elif isinstance(request, Recovery):
+            self._recovery(request)
         else:
-            self.story.choices.append(episode)
+            self.view.setting_changes.append(request)
             return
         if key in self.current:
             self.current[key].until = at
-        self.current[key] = episode
+        self.current[key] = request
 
-    def _turn(self, turn: Turn) -> None:
+    def _turn(self, turn: PlayedTurn) -> None:
         turn.end = TurnEnd(self.version)
-        turn.scripted = self.story.header.model == "scripted"
+        turn.scripted = self.view.header.model == "scripted"
         turn.loaded = turn.connection in self.owners.get(turn.session, ())
         if self.disk_full:
             turn.faults.append("disk-full")
@@ -167,9 +181,9 @@ class _Reader:
             turn.number, turn.planned_calls = self.began.turn, self.began.calls
             turn.repeats = self.numbered.get(turn.number)
             self.numbered[turn.number] = turn
-            self.story.session_of_turn[turn.number] = turn.session
+            self.view.session_of_turn[turn.number] = turn.session
             self.began = None
-        self.story.turns.append(turn)
+        self.view.turns.append(turn)
         self.session_turns[turn.session].append(turn)
         if recovery := self.recovered.get((turn.connection, turn.session)):
             recovery.turns.append(turn)
@@ -182,7 +196,7 @@ class _Reader:
         before = self.current.get((recovery.connection, recovery.session))
         if isinstance(before, Recovery) and before.error is not None:
             before.superseded = True
-        self.story.recoveries.append(recovery)
+        self.view.recoveries.append(recovery)
 
     def _received(self, at: int, connection: int, message: Json) -> None:
         method, params = message.get("method"), message.get("params")
@@ -191,52 +205,51 @@ class _Reader:
             return
         params = params if isinstance(params, dict) else {}
         key = (connection, str(params.get("sessionId")))
-        episode = self.current.get(key)
+        request = self.current.get(key)
         if method == "session/update":
             raw = params.get("update")
             update = read_update(raw, self.version)
-            self.story.streams[key].append(Heard(at, update, raw if isinstance(raw, dict) else {}))
-            if isinstance(update, State) and isinstance(episode, Turn) and not episode.end.over:
-                episode.end.see_update(update)
-                episode.ended_at = at if episode.end.over else episode.ended_at
+            self.streams[key].append(ReceivedUpdate(at, update, raw if isinstance(raw, dict) else {}))
+            if isinstance(update, State) and isinstance(request, PlayedTurn) and not request.end.over:
+                request.end.see_update(update)
+                request.ended_at = at if request.end.over else request.ended_at
         elif method == "session/request_permission":
             call = permission_call(params)
             if "toolCallId" in call:
                 title = call["title"] if isinstance(call.get("title"), str) else None
-                self.story.streams[key].append(
-                    Heard(at, ToolUpdate(str(call["toolCallId"]), True, title, None, call), None)
-                )
-            if isinstance(episode, Turn):
-                episode.asked_permission = True
-        elif isinstance(episode, Turn):
-            episode.extensions.add(str(method))
+                update = ToolUpdate(str(call["toolCallId"]), True, title, None, call)
+                self.streams[key].append(ReceivedUpdate(at, update, None))
+            if isinstance(request, PlayedTurn):
+                request.asked_permission = True
+        elif isinstance(request, PlayedTurn):
+            request.extensions.add(str(method))
 
     def _answered(self, at: int, connection: int, response: Json) -> None:
         request = self.open_requests.pop((connection, response.get("id")), None)
         if request is None:
             # A null id is how JSON-RPC answers a line that it could not read, such as one that the suite cut.
             if response.get("id") is not None:
-                self.story.misfits.append((at, f"a response to no open request (id {response['id']!r})"))
+                self.view.invalid_messages.append((at, f"a response to no open request (id {response['id']!r})"))
             return
-        self.story.answers[connection].append(at)
+        self.view.responses[connection].append(at)
         if isinstance(request, str):
             session = dig(response, "result", "sessionId")
             if request == "session/new" and session is not None:
                 self.owners[str(session)] = {connection}
             return
         request.answered_at, request.response = at, response
-        if isinstance(request, Turn):
+        if isinstance(request, PlayedTurn):
             request.end.see_response(response)
             request.ended_at = at if request.end.over else request.ended_at
         if request.error is not None:
             if isinstance(request, Recovery) and request.contested:
-                self._first_owner_stands_in(request)
+                self._fall_back_on_first_owner(request)
         elif request.known if isinstance(request, Recovery) else request.session in self.owners:
             self.owners[request.session].add(connection)
             if isinstance(request, Recovery):
                 self.recovered[connection, request.session] = request
 
-    def _first_owner_stands_in(self, refused: Recovery) -> None:
-        """A refusal is right only if the first owner stays usable, so that owner's next turn counts as this one's."""
+    def _fall_back_on_first_owner(self, refused: Recovery) -> None:
+        """Count the first owner's next turn for a refused second owner: refusing is right only if that turn works."""
         for connection in self.owners[refused.session]:
             self.recovered.setdefault((connection, refused.session), refused)

@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from acp_recovery.history import events as ev
-from acp_recovery.history.client_events import DRIVER, UNREAD
+from acp_recovery.history.events import DRIVER
 from acp_recovery.protocol.jsonrpc import Json, dig, objects
 from acp_recovery.protocol.requests import Capabilities, read_capabilities
 from acp_recovery.protocol.turn_end import TurnEnd
 from acp_recovery.protocol.updates import Text, read_update
-from acp_recovery.rules.rule import Rulebook
 from acp_recovery.scenario.markers import Label, Marker, find_markers, labels_in
 
 # Stands between the blocks of a prompt, where no text of a message can put anything.
@@ -20,7 +19,7 @@ RESTORES = ("session/load", "session/resume")
 
 
 @dataclass(eq=False)
-class Turn:
+class PlayedClientTurn:
     """One message of the user. `prompts` and `requests` hold what came until the next turn began."""
 
     number: int
@@ -28,7 +27,8 @@ class Turn:
     backlog: bool = False
     ended_at: int | None = None
     error: str | None = None
-    stall: str = ""
+    timeout: float | None = None
+    crashed: bool = False
     faulted: bool = False
     output: list[str] = field(default_factory=list)
     prompts: list["Prompt"] = field(default_factory=list)
@@ -50,7 +50,7 @@ class Prompt:
     """`earlier` is the turns that had been answered when it came. An `opaque` one has content that cannot be read."""
 
     at: int
-    turn: Turn
+    turn: PlayedClientTurn
     session: str
     key: Any
     text: str
@@ -101,11 +101,11 @@ class Restore:
     replay: list[str] = field(default_factory=list)
 
 
-class ClientStory:
+class ClientView:
     """`outputs` is what the user saw as new, and `told` when they heard of a loss. Numbers are indexes of events."""
 
     def __init__(self, events: list[ev.Event]) -> None:
-        self.turns: list[Turn] = []
+        self.turns: list[PlayedClientTurn] = []
         self.prompts: list[Prompt] = []
         self.restores: list[Restore] = []
         self.faults: list[int] = []
@@ -123,7 +123,7 @@ class ClientStory:
     def seeds(self) -> list[Prompt]:
         return [prompt for prompt in self.prompts if prompt.history]
 
-    def turn(self, number: int) -> Turn:
+    def turn(self, number: int) -> PlayedClientTurn:
         return next(turn for turn in self.turns if turn.number == number)
 
     def session_before(self, prompt: Prompt) -> list[Prompt]:
@@ -136,21 +136,21 @@ class ClientStory:
 
     def _take(self, at: int, event: ev.Event) -> None:
         turn = self.turns[-1] if self.turns else None
-        running = turn if turn and turn.ended_at is None and not turn.stall else None
+        running = turn if turn and turn.ended_at is None and turn.timeout is None and not turn.crashed else None
         match event:
             case ev.TurnBegan(turn=number):
                 self._answered = [*self._answered, turn.number] if turn and turn.answered else self._answered
-                self.turns.append(Turn(number, at))
+                self.turns.append(PlayedClientTurn(number, at))
             case ev.Fault(kind=kind):
                 self.faults.append(at)
                 if running:
                     running.faulted = True
-                if kind in UNREAD and self.prompts:
+                if kind in ("die-unread in seed", "die-unread in prompt") and self.prompts:
                     self.prompts[-1].unread = True
             case ev.TimedOut(seconds=seconds) if running:
-                running.stall = f"was given up by the suite, with a timeout of {seconds:g} s"
+                running.timeout = seconds
             case ev.Disconnected(connection=connection, unexpected=True) if running and connection == DRIVER:
-                running.stall = "took the client down with it"
+                running.crashed = True
             case ev.Sent(connection=connection, message=message) if connection == DRIVER:
                 if running and message.get("method") == "turn":
                     self._turn_request, running.backlog = message.get("id"), bool(dig(message, "params", "backlog"))
@@ -161,7 +161,7 @@ class ClientStory:
             case ev.Sent(connection=connection, message=message):
                 self._from_agent(connection, message)
 
-    def _from_driver(self, at: int, message: Json, turn: Turn | None) -> None:
+    def _from_driver(self, at: int, message: Json, turn: PlayedClientTurn | None) -> None:
         if message.get("method") == "output":
             self.outputs.append((at, str(dig(message, "params", "text"))))
             if turn:
@@ -173,7 +173,7 @@ class ClientStory:
             if (error := message.get("error")) is not None:
                 turn.error = str(dig(error, "message") or error)
 
-    def _from_client(self, at: int, connection: int, message: Json, turn: Turn | None) -> None:
+    def _from_client(self, at: int, connection: int, message: Json, turn: PlayedClientTurn | None) -> None:
         method, params = str(message.get("method")), message.get("params")
         if "method" not in message or "id" not in message:
             return
@@ -214,7 +214,3 @@ def read_prompt(params: Any) -> tuple[str, bool]:
     texts = [block.get("text", dig(block, "resource", "text")) for block in objects(dig(params, "prompt"))]
     readable = [text for text in texts if isinstance(text, str)]
     return BLOCK_BREAK.join(readable), len(readable) < len(texts)
-
-
-CLIENT_RULES: Rulebook[ClientStory] = Rulebook()
-rule = CLIENT_RULES.rule

@@ -5,20 +5,26 @@ Rules refer to an event by its index. Connections and processes count from 1.
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from acp_recovery.history.change import Change
+from acp_recovery.faults import FaultKind, TransportName
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.protocol.requests import Capabilities
 from acp_recovery.scenario.markers import Label
 from acp_recovery.scenario.steps import Level
 
 FORMAT = 1
+# In a client's history this connection is the driver's. On every other one the suite plays the agent.
+DRIVER = 0
+# How the reason of an `Abandoned` event begins in these two cases.
 DID_NOT_LAND = "The fault did not land"
+SUITE_FAILED = "acp-recovery itself failed"
+
+Shape = Literal["json-lines", "json-document", "file-per-record", "sqlite"]
 
 
-class Facts(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What the first contact showed of the agent. `usual_signals` is what an undamaged replay holds beside markers."""
+class AgentFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the first contact showed of the agent. `usual_notices` is what an undamaged replay holds beside markers."""
 
     capabilities: Capabilities = Capabilities()
     dialect: str = ""
@@ -29,7 +35,7 @@ class Facts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     stores_in_cache: bool = False
     store_in_sandbox: bool = False
     store_problem: str = ""
-    usual_signals: frozenset[str] = frozenset()
+    usual_notices: frozenset[str] = field(default=frozenset(), name="usual_signals")
 
 
 class Header(Struct, frozen=True, kw_only=True):
@@ -40,10 +46,10 @@ class Header(Struct, frozen=True, kw_only=True):
     level: Level | None = None
     racy: bool = False
     protocol: int = 1
-    transport: Literal["stdio", "ws"] = "stdio"
+    transport: TransportName = "stdio"
     model: Literal["scripted", "own"] = "scripted"
     reproduce: str = ""
-    facts: Facts = Facts()
+    facts: AgentFacts = AgentFacts()
 
 
 class BaseEvent(Struct, frozen=True, kw_only=True, tag_field="event", omit_defaults=True):
@@ -155,10 +161,22 @@ class ToolLeft(BaseEvent, frozen=True, tag="tool-left"):
     outcome: Literal["ok", "fail", "abandoned"]
 
 
+class Change(Struct, frozen=True):
+    """One record, before and after a store fault. What the agent still owes follows from it."""
+
+    path: str  # from the root of the sandbox
+    shape: Shape
+    where: str  # such as "line 7", "table part, row 12" or "messages[3]"
+    action: str
+    held: list[Label]  # every message with a marker in the record as it was
+    before: str  # a short stretch around the first difference
+    after: str
+
+
 class Fault(BaseEvent, frozen=True, tag="fault"):
     """Something that the suite did on purpose. A store fault lists what it really changed."""
 
-    kind: str
+    kind: FaultKind
     changes: list[Change] = []
 
 

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from acp_recovery.history.agent_view import Story
-from acp_recovery.history.episodes import Recovery, Turn
 from acp_recovery.history.events import ModelAsked
-from acp_recovery.history.notices import signals
+from acp_recovery.history.notices import notices
+from acp_recovery.history.session_requests import PlayedTurn, Recovery
 from acp_recovery.history.transcript import ShownCall
 from acp_recovery.protocol.updates import Role
 from acp_recovery.scenario.markers import PATTERN, Label, label_of
+
+if TYPE_CHECKING:
+    from acp_recovery.history.agent_view import AgentView
 
 
 @dataclass(frozen=True)
@@ -24,31 +27,31 @@ class Message:
 
 
 @dataclass
-class Debt:
-    story: Story
+class Expected:
+    view: "AgentView"
     recovery: Recovery
 
     @cached_property
     def damaged(self) -> set[Label]:
         """What damaged records held, and the other half of each tool pair."""
-        held = {label for at, labels in self.story.damage if at < self.recovery.at for label in labels}
+        held = {label for at, labels in self.view.damage if at < self.recovery.at for label in labels}
         halves = [label for label in held if label.kind in ("call", "result")]
         return held | {Label(kind, label.turn, label.part) for label in halves for kind in ("call", "result")}
 
     @cached_property
     def neighbour_damaged(self) -> bool:
         """Another session was damaged, and this one was not."""
-        sessions = {self.story.session_of_turn.get(label.turn) for label in self.damaged if label.kind != "aside"}
+        sessions = {self.view.session_of_turn.get(label.turn) for label in self.damaged if label.kind != "aside"}
         return bool(sessions) and self.recovery.session not in sessions
 
     @cached_property
     def erased(self) -> bool:
         """The store was cut back to before the end of its first turn, so it is that of a session with no turn."""
-        cut = {label.turn for label in self.damaged & self.story.traceless}
+        cut = {label.turn for label in self.damaged & self.view.truncated_away}
         return all(turn.number in cut for turn in self.turns)
 
     @cached_property
-    def turns(self) -> list[Turn]:
+    def turns(self) -> list[PlayedTurn]:
         finished = [turn for turn in self.recovery.earlier if turn.finished and not self._warned_of_full_disk(turn)]
         return list({turn.number: turn for turn in finished}.values())
 
@@ -88,14 +91,14 @@ class Debt:
             if label.turn in finished and label.kind not in ("thought", "aside") and label not in self.damaged
         ]
 
-    def _warned_of_full_disk(self, turn: Turn) -> bool:
+    def _warned_of_full_disk(self, turn: PlayedTurn) -> bool:
         if "disk-full" not in turn.faults:
             return False
-        others = [other for other in self.story.turns if "disk-full" not in other.faults]
+        others = [other for other in self.view.turns if "disk-full" not in other.faults]
         return bool(self._output(turn).difference(*map(self._output, others)))
 
-    def _output(self, turn: Turn) -> set[str]:
-        return signals(turn.live, turn.result) | turn.extensions
+    def _output(self, turn: PlayedTurn) -> set[str]:
+        return notices(turn.live, turn.result) | turn.extensions
 
 
 def markers_in(request: ModelAsked) -> list[str]:
@@ -106,7 +109,7 @@ def _ends_of(messages: list[Message]) -> list[str]:
     return [end for message in messages for end in (message.label.begin, message.label.end)[: 1 + message.whole]]
 
 
-def _messages(turn: Turn) -> list[Message]:
+def _messages(turn: PlayedTurn) -> list[Message]:
     prompt = Label("user", turn.number)
     messages = [Message(prompt, "user", turn.prompt.removeprefix(prompt.begin).removesuffix(prompt.end))]
     if not turn.scripted:

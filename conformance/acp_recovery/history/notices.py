@@ -15,9 +15,9 @@ _SENTENCE_END = re.compile(r"[.!?]\s")
 _STEADY_WORD = re.compile(r"[^/\d]+")
 
 
-def signals(transcript: Transcript, result: Any) -> set[str]:
+def notices(transcript: Transcript, result: Any) -> set[str]:
     found = set(_meta_keys(result))
-    for _, update, raw in transcript.heard:
+    for _, update, raw in transcript.updates:
         kind = update.kind if isinstance(update, Other) else None
         if kind not in _ROUTINE:
             found.update(_meta_keys(raw))

@@ -8,19 +8,18 @@ from collections.abc import Iterator
 from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
-from acp_recovery.history.agent_view import Story
-from acp_recovery.history.episodes import Recovery
+from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.events import History
+from acp_recovery.history.session_requests import Recovery
 from acp_recovery.history.transcript import Transcript, unmarked
 from acp_recovery.protocol.jsonrpc import dig, objects
 from acp_recovery.protocol.updates import Text, ToolUpdate
 from acp_recovery.scenario.markers import PATTERN
+from acp_recovery.text import generalized
 
 MAX_TEXT = 60
 MAX_BLOCKS = 20
 
-_PATH = re.compile(r"(?<![\w<])(?:\w+://)?(?:/[^\s/\"']+){2,}")
-_WORD = re.compile(r"[\w-]+")
 _CODE = re.compile(r"[a-z]+(?:_[a-z]+)+")
 
 
@@ -41,18 +40,18 @@ class _Block(NamedTuple):
 
 
 def outline(history: History) -> str:
-    story = Story.of(history)
-    sessions = list(dict.fromkeys(episode.session for episode in (*story.turns, *story.recoveries)))
+    view = AgentView(history)
+    sessions = list(dict.fromkeys(request.session for request in (*view.turns, *view.recoveries)))
     previous: dict[str, list[_Block]] = {}
     lines = []
-    for recovery in story.recoveries:
+    for recovery in view.recoveries:
         which = f" of session {sessions.index(recovery.session) + 1}" if len(sessions) > 1 else ""
         lines.append(f"{recovery.method}{which}: {_outcome(recovery)}")
         # How much comes before an interruption or an error is a matter of timing.
         if recovery.succeeded:
             blocks = _blocks(recovery)
             lines += _written(blocks, previous.get(recovery.session, []))
-            lines += [f"  {note}" for note in _notes(recovery, history.header.facts.usual_signals)]
+            lines += [f"  {note}" for note in _notes(recovery, history.header.facts.usual_notices)]
             previous[recovery.session] = blocks or previous.get(recovery.session, [])
     return "\n".join(lines or ["no recovery"])
 
@@ -86,41 +85,42 @@ def _messages(recovery: Recovery) -> Iterator[_Line]:
     # How much of such a message an agent got to store is a matter of timing.
     broken_off = {label for turn in unfinished for label, seen in turn.live.markers.items() if not seen.ends}
     for label, seen in shown.markers.items():
-        text = _excerpt(shown.said(label)) + ("" if seen.begins and seen.ends else " (in part)")
+        text = _snapshot_text(shown.said(label)) + ("" if seen.begins and seen.ends else " (in part)")
         text = "(broke off while live)" if label in broken_off else text
-        for spot in seen.begins or seen.ends:
-            yield _Line((spot.at, spot.offset), label.turn, f"{spot.role}: {text}")
+        for position in seen.begins or seen.ends:
+            yield _Line((position.at, position.offset), label.turn, f"{position.role}: {text}")
     for role, at, text in shown.runs():
         if rest := unmarked(text):
-            yield _Line((at, len(shown.text[role])), 0, f"{role}, unmarked: {_excerpt(_steady(rest))}")
+            yield _Line((at, len(shown.text[role])), 0, f"{role}, unmarked: {_snapshot_text(generalized(rest))}")
 
 
 def _attachments(shown: Transcript) -> Iterator[_Line]:
-    for at, update, raw in shown.heard:
+    for at, update, raw in shown.updates:
         if isinstance(update, Text):
             content = dig(raw, "content")
             for block in objects(content if isinstance(content, list) else [content]):
                 if block.get("type") != "text":
-                    yield _Line(
-                        (at, len(shown.text[update.role])), 0, f"{update.role}: [{_excerpt(str(block.get('type')))}]"
-                    )
+                    kind = _snapshot_text(str(block.get("type")))
+                    yield _Line((at, len(shown.text[update.role])), 0, f"{update.role}: [{kind}]")
 
 
 def _calls(recovery: Recovery) -> Iterator[_Line]:
     turns = {id(call): label.turn for label, call in recovery.shown_calls.items()}
     for call in recovery.shown.calls.values():
-        yield _Line((call.at, 0), turns.get(id(call), 0), f"tool call: {_excerpt(call.status or 'pending')}")
+        yield _Line((call.at, 0), turns.get(id(call), 0), f"tool call: {_snapshot_text(call.status or 'pending')}")
 
 
 def _notes(recovery: Recovery, usual: frozenset[str]) -> list[str]:
     """The `_meta` that an undamaged replay lacks, with the codes in it."""
     notes = []
-    for _, update, raw in recovery.replay.heard:
+    for _, update, raw in recovery.replay.updates:
         meta = dig(raw, "_meta")
         for key, value in meta.items() if isinstance(meta, dict) else ():
             if f"meta {key}" not in usual:
                 owner = " of a tool call" if isinstance(update, ToolUpdate) else ""
-                notes.append(" ".join([f"_meta.{_excerpt(key)}{owner}:", *dict.fromkeys(_codes(value))]).rstrip(":"))
+                notes.append(
+                    " ".join([f"_meta.{_snapshot_text(key)}{owner}:", *dict.fromkeys(_codes(value))]).rstrip(":")
+                )
     return list(dict.fromkeys(notes))
 
 
@@ -153,12 +153,8 @@ def _span(first: int, last: int) -> str:
     return f"turns {max(first, 1)}-{last}"
 
 
-def _steady(text: str) -> str:
-    """An agent's own words, less its paths and whatever holds a digit: that may be an id, a time or a count."""
-    return _WORD.sub(lambda word: "#" if any(map(str.isdigit, word[0])) else word[0], _PATH.sub("<path>", text))
-
-
-def _excerpt(text: str) -> str:
+def _snapshot_text(text: str) -> str:
+    """A text as an outline shows it. Users keep outlines as snapshots, so this form must not change."""
     text = PATTERN.sub("", text).removeprefix(" ").removesuffix(" ")
     if len(text) > MAX_TEXT:
         first_line = text[:MAX_TEXT].partition("\n")[0]

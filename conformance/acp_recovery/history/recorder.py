@@ -1,6 +1,7 @@
-"""The history as it is written. Every wait of the harness is a wait for something to be recorded."""
+"""The history as it is written. Every wait in a scenario is a wait for something to be recorded."""
 
 import asyncio
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import monotonic
@@ -9,13 +10,21 @@ from typing import Any, Literal, NoReturn
 import msgspec
 
 from acp_recovery.history.events import Event, Sent, Stderr, TimedOut
-from acp_recovery.run.hangs import PATIENCE, PROVEN_AFTER, operation
+from acp_recovery.text import excerpt
 
 MAX_EVENTS = 200_000
 MAX_BYTES = 256 * 1024 * 1024
 # However much an agent says meanwhile, one operation takes at most this many timeouts.
 TIMEOUTS_PER_OPERATION = 5
+# After this many scenarios have hung in one operation, later ones wait for it only this share of the timeout.
+MOST_HANGS = 3
+SHORT_WAIT = 0.1
 _WATCH_SECONDS = 0.25
+
+
+def operation(waiting_for: str) -> str:
+    """The name of a wait without its turn number, so that it is the same in every scenario."""
+    return re.sub(r"\d+", "N", waiting_for)
 
 
 class Abandon(Exception):
@@ -27,25 +36,31 @@ class Abandon(Exception):
 
 
 class Recorder:
-    """`missed` says why a fault did not land. The scenario goes on, as it may still break a rule, but cannot pass.
+    """Records the events of one scenario, and waits for them.
 
-    `hanging` has the operations that get little patience. `watch` is asked during each wait for a reason to give up.
+    `missed` says why a fault did not land: the scenario goes on, as it may still break a rule, but it cannot pass.
+    `crashes` has the suite's own exceptions. The operations in `hanging` get only a short wait. `watch` is asked
+    during each wait for a reason to give up.
     """
 
-    def __init__(self, timeout: float, events: Sequence[Event] = ()) -> None:
-        self.timeout = timeout
-        self.events = list(events)
+    def __init__(self, timeout: float, hanging: frozenset[str] = frozenset()) -> None:
+        self.timeout, self.hanging = timeout, hanging
+        self.events: list[Event] = []
         self.missed = ""
-        self.hanging: frozenset[str] = frozenset()
+        self.crashes: list[Exception] = []
         self.watch: Callable[[], str] = lambda: ""
         self._bytes = 0
-        self._last_activity = monotonic()
-        self._began = monotonic() - (events[-1].t if events else 0)
+        self._began = self._last_activity = monotonic()
         self._changed = asyncio.Event()
 
     @property
     def flooded(self) -> bool:
         return len(self.events) > MAX_EVENTS or self._bytes > MAX_BYTES
+
+    def continue_from(self, events: Sequence[Event]) -> None:
+        """Begin with the events of a conversation that was recorded earlier."""
+        self.events += events
+        self._began = monotonic() - events[-1].t
 
     def add(self, kind: Callable[..., Event], /, **fields: Any) -> None:
         now = monotonic()
@@ -75,10 +90,10 @@ class Recorder:
     async def expect(self, condition: Callable[[], object], connection: int, waiting_for: str) -> bool:
         """Wait for what the other side owes, and record a timeout if it does not come."""
         if operation(waiting_for) in self.hanging:
-            if not await self.unless_silent(self.timeout * PATIENCE, condition):
+            if not await self.unless_silent(self.timeout * SHORT_WAIT, condition):
                 self._give_up(
-                    f"The suite stopped waiting for {waiting_for} after {self.timeout * PATIENCE:g} s, because the "
-                    f"agent had hung there in {PROVEN_AFTER} other scenarios. Run this one alone to have it judged."
+                    f"The suite stopped waiting for {waiting_for} after {self.timeout * SHORT_WAIT:g} s, because the "
+                    f"agent had hung there in {MOST_HANGS} other scenarios. Run this one alone to have it judged."
                 )
             return True
         came = await self.unless_silent(self.timeout, condition)
@@ -87,7 +102,7 @@ class Recorder:
         return came
 
     async def poll(self, seconds: float, condition: Callable[[], object], every: float = 0.02) -> bool:
-        """For what sends no event, such as a write to a file."""
+        """Wait for something that sends no event, such as a write to a file."""
         end = monotonic() + seconds
         while not condition():
             if monotonic() > end:
@@ -99,7 +114,7 @@ class Recorder:
         while True:
             if self.flooded:
                 limits = f"{MAX_EVENTS:,} events or {MAX_BYTES >> 20} MiB"
-                last = msgspec.json.encode(self.events[-1:])[1:-1][:300].decode(errors="ignore")
+                last = excerpt(msgspec.json.encode(self.events[-1:])[1:-1].decode(), 300)
                 self._give_up(f"The program under test sent more than a scenario may hold: {limits}. The last: {last}")
             if reason := self.watch():
                 self._give_up(reason)
@@ -114,7 +129,7 @@ class Recorder:
                     await self._changed.wait()
 
     def _give_up(self, reason: str) -> NoReturn:
-        """The last request leaves the history: the suite did not see it through, so no rule may judge it."""
+        """Abandon the scenario and drop its last request, which no rule may judge since the suite cut it short."""
         for at in reversed(range(len(self.events))):
             if isinstance(event := self.events[at], Sent) and "method" in event.message and "id" in event.message:
                 del self.events[at:]

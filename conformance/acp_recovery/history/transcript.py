@@ -18,7 +18,7 @@ from acp_recovery.scenario.markers import PATTERN, Label, find_markers, labels_i
 _MARKED_SPAN = re.compile(r"MK([a-z]+\d+n\d+)BEGIN.*?(?:MK\1END|\Z)", re.DOTALL)
 
 
-class Heard(NamedTuple):
+class ReceivedUpdate(NamedTuple):
     """An update and the index of its event. The tool call in a permission request counts as one, with no `raw`."""
 
     at: int
@@ -50,7 +50,7 @@ class ShownCall:
         return f'"{PATTERN.sub("", self.title).strip()[:60] or self.call_id}"'
 
 
-class Spot(msgspec.Struct, frozen=True, order=True):
+class MarkerPosition(msgspec.Struct, frozen=True, order=True):
     """Where a marker stands: in which event, and how far into all the text of its role. Spots sort in shown order."""
 
     at: int
@@ -58,22 +58,26 @@ class Spot(msgspec.Struct, frozen=True, order=True):
     role: Role
 
 
-class Sightings(msgspec.Struct):
-    begins: list[Spot] = []
-    ends: list[Spot] = []
+class MarkerPositions(msgspec.Struct):
+    begins: list[MarkerPosition] = []
+    ends: list[MarkerPosition] = []
+
+    @property
+    def first(self) -> MarkerPosition:
+        return min(self.begins + self.ends)
 
     @property
     def roles(self) -> set[Role]:
-        return {spot.role for spot in self.begins + self.ends}
+        return {position.role for position in self.begins + self.ends}
 
 
 class Transcript:
-    def __init__(self, heard: Iterable[Heard], version: int) -> None:
-        self.heard = list(heard)
+    def __init__(self, updates: Iterable[ReceivedUpdate], version: int) -> None:
+        self.updates = list(updates)
         self.pieces: list[Piece] = []
         self.calls: dict[str, ShownCall] = {}
         messages: dict[tuple[Role, str], Piece] = {}
-        for at, update, _ in self.heard:
+        for at, update, _ in self.updates:
             if isinstance(update, Text):
                 piece = Piece(update.role, at, [])
                 # In v1 an id means little: agents reuse one across messages.
@@ -107,15 +111,15 @@ class Transcript:
         return {role: "".join(text for _, text in pieces) for role, pieces in self._by_role.items()}
 
     @cached_property
-    def markers(self) -> dict[Label, Sightings]:
+    def markers(self) -> dict[Label, MarkerPositions]:
         """The markers in messages. Those in tool calls are in `calls`."""
-        found: dict[Label, Sightings] = defaultdict(Sightings)
+        found: dict[Label, MarkerPositions] = defaultdict(MarkerPositions)
         for role, pieces in self._by_role.items():
             stops = list(accumulate(len(text) for _, text in pieces))
             for marker in find_markers(self.text[role]):
                 seen = found[marker.label]
-                spot = Spot(pieces[bisect_right(stops, marker.offset)][0], marker.offset, role)
-                (seen.ends if marker.ends else seen.begins).append(spot)
+                position = MarkerPosition(pieces[bisect_right(stops, marker.offset)][0], marker.offset, role)
+                (seen.ends if marker.ends else seen.begins).append(position)
         return dict(found)
 
     def said(self, label: Label) -> str:
@@ -134,8 +138,10 @@ class Transcript:
 
     def after_cuts(self) -> Iterator[tuple[Role, str]]:
         """The pieces between a message that never ends and the next marker: more of that message, or a notice."""
-        spots = sorted((spot, not seen.ends) for seen in self.markers.values() for spot in seen.begins + seen.ends)
-        is_cut = {spot.at: cut for spot, cut in spots}
+        positions = sorted(
+            (position, not seen.ends) for seen in self.markers.values() for position in seen.begins + seen.ends
+        )
+        is_cut = {position.at: cut for position, cut in positions}
         cut = False
         for piece in self.pieces:
             if piece.at in is_cut:

@@ -1,7 +1,4 @@
-"""Sees to it that a run leaves no process and no folder, even if the command and its labs are killed outright.
-
-The janitor is a shell that waits for the command to end. Only if the command did not dismiss it does it run `sweep`.
-"""
+"""Makes sure that a run leaves no process and no folder, even if the command and its workers are killed outright."""
 
 import glob
 import os
@@ -12,38 +9,43 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from acp_recovery.isolation.killing import kill_dwellers
+from acp_recovery.isolation.killing import kill_processes_under
 from acp_recovery.isolation.sandbox import remove_tree
-from acp_recovery.run.worker import lab_prefix
 
 
 @contextmanager
 def shared_folder() -> Iterator[Path]:
-    """What the labs of one run have in common."""
+    """The folder that the workers of one run share. When it is removed, so is all that they left."""
     folder = Path(tempfile.mkdtemp(prefix="acp-run-")).resolve()
-    janitor = subprocess.Popen(
-        ["/bin/sh", "-c", 'read -r line; exec "$@"', "janitor", sys.executable, "-P", "-m", __name__, str(folder)],
+    # This shell waits for its input to end, which happens however this process dies, and then runs `clean_up`.
+    watchdog = subprocess.Popen(
+        ["/bin/sh", "-c", 'read -r line; exec "$@"', "watchdog", sys.executable, "-P", "-m", __name__, str(folder)],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    with janitor:
+    with watchdog:
         try:
             yield folder
         finally:
-            sweep(folder)
-            janitor.kill()
+            clean_up(folder)
+            watchdog.kill()
 
 
-def sweep(shared: Path) -> None:
-    for root in shared.parent.glob(f"{glob.escape(lab_prefix(shared))}*"):
+def worker_prefix(shared: Path) -> str:
+    """How the names of the workers' folders begin. They are not inside `shared`, as a socket's path must be short."""
+    return f"acp-tmp-{shared.name[-8:]}-"
+
+
+def clean_up(shared: Path) -> None:
+    for root in shared.parent.glob(f"{glob.escape(worker_prefix(shared))}*"):
         with suppress(FileNotFoundError):
             if root.lstat().st_uid == os.geteuid():
-                kill_dwellers(root)
+                kill_processes_under(root)
                 remove_tree(root)
     remove_tree(shared)
 
 
 if __name__ == "__main__":
-    sweep(Path(sys.argv[1]))
+    clean_up(Path(sys.argv[1]))

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -9,12 +10,12 @@ from pathlib import Path
 
 import psutil
 
-# In the environment of a lab, with its folder as the value.
-LAB_VARIABLE = "ACP_RECOVERY_LAB"
+# In the environment of a worker, with its folder as the value.
+WORKER_VARIABLE = "ACP_RECOVERY_WORKER"
 
 
-def family_of(pid: int) -> list[psutil.Process]:
-    """A process and its descendants, eldest first."""
+def process_tree(pid: int) -> list[psutil.Process]:
+    """A process and its descendants, parents first."""
     try:
         process = psutil.Process(pid)
         return [process, *process.children(recursive=True)]
@@ -40,32 +41,39 @@ def kill(processes: Collection[psutil.Process]) -> None:
 def kill_descendants() -> None:
     """End and reap all that this process started, including orphans that came back to it."""
     for _ in range(100):
-        descendants = family_of(os.getpid())[1:]
+        descendants = process_tree(os.getpid())[1:]
         if not descendants:
             return
         kill(descendants)
         psutil.wait_procs(descendants, timeout=0.2)
 
 
-def kill_dwellers(root: Path) -> None:
-    """End each process whose HOME is under `root`, and the lab that owns it, with their descendants.
+def kill_leftovers(root: Path) -> None:
+    """End all that a worker started. Only on Linux do orphans come back to it, so elsewhere they are searched for."""
+    kill_descendants()
+    if sys.platform != "linux":
+        kill_processes_under(root)
+
+
+def kill_processes_under(root: Path) -> None:
+    """End each process whose HOME is under `root`, and the worker that owns it, with their descendants.
 
     That finds orphans where they do not come back to their ancestor, or the ancestor is dead.
     """
     for _ in range(10):
-        dwellers = [member for pid in psutil.pids() if _dwells_in(root, pid) for member in family_of(pid)]
-        if not dwellers:
+        found = [member for pid in psutil.pids() if _has_home_under(root, pid) for member in process_tree(pid)]
+        if not found:
             return
-        kill(dwellers)
-        # Not wait_procs: it would take a lab's exit status from the lab's owner.
+        kill(found)
+        # Not wait_procs: it would take a worker's exit status from the pool.
         deadline = time.monotonic() + 1
-        while any(map(is_alive, dwellers)) and time.monotonic() < deadline:
+        while any(map(is_alive, found)) and time.monotonic() < deadline:
             time.sleep(0.005)
 
 
-def _dwells_in(root: Path, pid: int) -> bool:
+def _has_home_under(root: Path, pid: int) -> bool:
     try:
         variables = psutil.Process(pid).environ() if pid != os.getpid() else {}
     except (psutil.Error, OSError):
         return False
-    return any(Path(variables.get(name, "/")).is_relative_to(root) for name in ("HOME", LAB_VARIABLE))
+    return any(Path(variables.get(name, "/")).is_relative_to(root) for name in ("HOME", WORKER_VARIABLE))

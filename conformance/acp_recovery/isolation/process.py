@@ -18,7 +18,7 @@ import psutil
 
 from acp_recovery.history.events import Exited, Started, Stderr
 from acp_recovery.history.recorder import Abandon, Recorder
-from acp_recovery.isolation import killing as faults
+from acp_recovery.isolation import killing
 
 KEPT_STDERR_BYTES = 256 * 1024
 _TAIL = 1500
@@ -27,7 +27,7 @@ _LEAST_READ = 64
 
 
 class Process(asyncio.Protocol):
-    """With `stdio` its stdin and stdout are pipes for the caller. Otherwise stdout is recorded along with stderr."""
+    """A started program. With `stdio` the caller reads its stdout. Otherwise that is recorded along with stderr."""
 
     def __init__(
         self, number: int, command: Sequence[str], env: Mapping[str, str], cwd: Path, recorder: Recorder, *, stdio: bool
@@ -40,7 +40,7 @@ class Process(asyncio.Protocol):
         self._stderr: asyncio.BaseTransport | None = None
         self._stderr_ended = False
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._family: set[psutil.Process] = set()
+        self._tree: set[psutil.Process] = set()
         try:
             self.popen = subprocess.Popen(
                 command,
@@ -58,9 +58,9 @@ class Process(asyncio.Protocol):
             raise Abandon(f"{command[0]} could not be started: {error.strerror}.{hint}") from None
         recorder.add(Started, process=number)
 
-    @property
-    def stderr_tail(self) -> str:
-        return self._tail.decode(errors="replace")
+    def describe_stderr(self) -> str:
+        tail = self._tail.decode(errors="replace").strip()
+        return tail and f" The end of its stderr:\n{tail}"
 
     async def watch(self) -> None:
         loop = asyncio.get_running_loop()
@@ -68,7 +68,7 @@ class Process(asyncio.Protocol):
         self._stderr, _ = await loop.connect_read_pipe(lambda: self, self.popen.stderr or self.popen.stdout)
 
     def data_received(self, data: bytes) -> None:
-        """A log may be of any length: what is not kept costs nothing, and changes no verdict."""
+        """Record stderr up to a limit. The rest is dropped, and changes no verdict."""
         self._tail = (self._tail + data[-_TAIL:])[-_TAIL:]
         if (room := KEPT_STDERR_BYTES - self._stderr_bytes) > 0:
             self._recorder.add(Stderr, process=self.number, text=self._decoder.decode(data[:room]))
@@ -78,10 +78,10 @@ class Process(asyncio.Protocol):
         self._stderr_ended = True
         self._recorder.wake()
 
-    def note_family(self) -> None:
-        """Call it before anything that may end the process, because its children then lose their parent."""
+    def note_children(self) -> None:
+        """Remember its children. Call this before anything that may end the process, after which they are orphans."""
         if self.status is None:
-            self._family.update(faults.family_of(self.popen.pid))
+            self._tree.update(killing.process_tree(self.popen.pid))
 
     def terminate(self) -> None:
         if self.status is None:
@@ -89,21 +89,20 @@ class Process(asyncio.Protocol):
                 os.kill(self.popen.pid, signal.SIGTERM)
 
     async def ends_within(self, seconds: float) -> bool:
-        """Children get a moment too: one of them may be the one that writes the store."""
+        """Wait for it to exit. Its children get a moment too, since one of them may write the store."""
         if not await self._recorder.within(seconds, lambda: self.status is not None):
             return False
-        await self._recorder.poll(min(seconds, 1.0), lambda: not any(map(faults.is_alive, self._family)))
+        await self._recorder.poll(min(seconds, 1.0), lambda: not any(map(killing.is_alive, self._tree)))
         return True
 
-    async def last_words(self) -> str:
+    async def describe_exit(self) -> str:
         """How it ended, if it has, and the end of its stderr."""
         await self._recorder.within(1.0, lambda: self.status is not None and self._stderr_ended)
-        ending = "" if self.status is None else f" It exited with status {self.status}."
-        return f"{ending} The end of its stderr:\n{self.stderr_tail.strip()}" if self.stderr_tail.strip() else ending
+        return ("" if self.status is None else f" It exited with status {self.status}.") + self.describe_stderr()
 
     async def kill(self) -> None:
-        self.note_family()
-        faults.kill(self._family)
+        self.note_children()
+        killing.kill(self._tree)
         await self._recorder.poll(5.0, lambda: self.status is not None, every=0.002)
         if self._stderr is not None:
             self._stderr.close()

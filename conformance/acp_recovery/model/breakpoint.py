@@ -8,8 +8,8 @@ from acp_recovery.scenario.markers import Label
 from acp_recovery.scenario.steps import Turn
 
 
-class Trap:
-    """It fires once. `holding` is true for as long as the agent waits on it. `call` is the tool call that it caught."""
+class Breakpoint:
+    """A point in a turn. It fires once, and is `holding` while the agent waits on it. `call` is the tool call there."""
 
     def __init__(self, step: Turn, recorder: Recorder) -> None:
         self.step = step

@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from acp_recovery.config.profile import ShellTool, fill
+from acp_recovery.config.profile import ShellTool
+from acp_recovery.config.variables import fill
 from acp_recovery.model import tool
 from acp_recovery.model.exchange import OfferedTool
 from acp_recovery.model.fitting import fit

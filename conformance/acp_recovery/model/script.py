@@ -21,7 +21,7 @@ from acp_recovery.history.events import (
     ToolsOffered,
 )
 from acp_recovery.history.recorder import Recorder
-from acp_recovery.model.breakpoint import Trap
+from acp_recovery.model.breakpoint import Breakpoint
 from acp_recovery.model.calling import ToolRoute
 from acp_recovery.model.exchange import ModelRequest, Part, Refusal, Reply, ToolCall
 from acp_recovery.model.fitting import fit
@@ -42,7 +42,7 @@ class OpenTurn:
 
     texts: TurnTexts
     session: str
-    trap: Trap
+    breakpoint: Breakpoint
     brief: bool = False
     ended: bool = False
     prompt_seen: bool = False
@@ -73,12 +73,12 @@ class Script:
 
     def begin(self, texts: TurnTexts, session: str, *, brief: bool = False) -> OpenTurn:
         self.end_turn()
-        self.turn = self._turns[texts.number] = OpenTurn(texts, session, Trap(texts.step, self._recorder), brief)
+        self.turn = self._turns[texts.number] = OpenTurn(texts, session, Breakpoint(texts.step, self._recorder), brief)
         return self.turn
 
     def end_turn(self) -> None:
         if self.turn is not None:
-            self.turn.trap.release()
+            self.turn.breakpoint.release()
         self.turn = None
 
     def respond(self, dialect: str, request: ModelRequest, refusals: list[Refusal]) -> Answer | Failure:
@@ -89,7 +89,7 @@ class Script:
         reply = None if turn is None else self._next_reply(turn, request)
         aside = len(self._recorder.events)
         offers_test_tool = self._route.find(request.tools) is not None
-        parts = [] if self.turn and self.turn.brief else [(part.kind, _abridged(part.text)) for part in request.parts]
+        parts = [] if self.turn and self.turn.brief else [(part.kind, _markers_of(part.text)) for part in request.parts]
         self._recorder.count_bytes(sum(len(text) + 100 for _, text in parts))
         self._recorder.add(
             ModelAsked,
@@ -111,7 +111,7 @@ class Script:
         if refusals:
             return Failure(400, refusals[0].reason)
         if turn is None or reply is None:
-            return Answer(_aside(request, Label("aside", 0, aside)))
+            return Answer(_side_reply(request, Label("aside", 0, aside)))
         return self._answer(turn, reply, request)
 
     def stray(self, method: str, path: str) -> None:
@@ -131,9 +131,11 @@ class Script:
         try:
             # The turn is unknown when it was restored from a copy, and the agent is running its call again.
             turn = self._turns.get(label.turn)
-            if turn is not None and (turn.trap.fires_at("tool-start") or turn.trap.fires_at("tool-running")):
-                turn.trap.call = label
-                await turn.trap.hold()
+            if turn is not None and (
+                turn.breakpoint.fires_at("tool-start") or turn.breakpoint.fires_at("tool-running")
+            ):
+                turn.breakpoint.call = label
+                await turn.breakpoint.hold()
             failing = (
                 [call.label for calls in turn.texts.calls() for call in calls if not call.succeeds] if turn else []
             )
@@ -172,13 +174,13 @@ class Script:
         if step.by == "model-error":
             if reply + 1 == step.nth and turn.errors < _MODEL_ERRORS:
                 turn.errors += 1
-                turn.trap.reached = True
+                turn.breakpoint.reached = True
                 self._recorder.add(Fault, kind="model-error")
                 return Failure(500, "The server had an error while processing your request.")
-        elif turn.trap.fires_at("model-asked", reply + 1):
-            hold = Hold(0, turn.trap.hold)
-        elif turn.trap.fires_at("mid-stream", reply + 1):
-            hold = Hold(_CHUNKS_BEFORE_HOLD, turn.trap.hold)
+        elif turn.breakpoint.fires_at("model-asked", reply + 1):
+            hold = Hold(0, turn.breakpoint.hold)
+        elif turn.breakpoint.fires_at("mid-stream", reply + 1):
+            hold = Hold(_CHUNKS_BEFORE_HOLD, turn.breakpoint.hold)
         offered = self._route.find(request.tools)
         planned = texts.calls()[reply] if reply < texts.last_reply else []
         calls = [
@@ -213,7 +215,7 @@ def _result(call: Label) -> str:
     return call._replace(kind="result").begin
 
 
-def _aside(request: ModelRequest, label: Label) -> Reply:
+def _side_reply(request: ModelRequest, label: Label) -> Reply:
     text = label.wrap("Noted.")
     forced = next((offered for offered in request.tools if offered.name == request.forced_tool), None)
     if forced is not None:
@@ -223,7 +225,8 @@ def _aside(request: ModelRequest, label: Label) -> Reply:
     return Reply([text])
 
 
-def _abridged(text: str) -> str:
+def _markers_of(text: str) -> str:
+    """What a history keeps of a text: all of a short one, and the start and the markers of a long one."""
     if len(text) <= _EXCERPT:
         return text
     head = PATTERN.split(text[:_EXCERPT], maxsplit=1)[0][: _EXCERPT // 2]

@@ -28,14 +28,11 @@ _EVENT_STREAM = {"content-type": "text/event-stream; charset=utf-8", "cache-cont
 _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
 
-class Abort(Exception):
-    """Raised by a hold to cut the connection."""
-
-
 class Hold(Struct, frozen=True):
     """`wait` is awaited once, after that many text frames, or after the last if there are fewer.
 
-    At 0, and for a reply that is not streamed, it is awaited before any byte of the response.
+    At 0, and for a reply that is not streamed, it is awaited before any byte of the response. If it raises
+    ConnectionError, the connection is cut.
     """
 
     after_chunks: int
@@ -69,6 +66,7 @@ class ModelServer:
     """A handler is cancelled when its client leaves. `crashes` keeps what a handler raised: faults of the suite."""
 
     url: str
+    port = 0
     _http: Server
     _listener: asyncio.Server
 
@@ -79,7 +77,8 @@ class ModelServer:
     async def start(self, port: int = 0) -> None:
         self._http = Server(self._handle, handler_cancellation=True, logger=_SILENT, access_log=None)
         self._listener = await asyncio.get_running_loop().create_server(self._http, _HOST, port)
-        self.url = f"http://{_HOST}:{self._listener.sockets[0].getsockname()[1]}"
+        self.port = self._listener.sockets[0].getsockname()[1]
+        self.url = f"http://{_HOST}:{self.port}"
 
     async def close(self) -> None:
         self._listener.close()
@@ -107,7 +106,7 @@ class ModelServer:
             return _failure(dialect, 413, f"The request body is larger than {MAX_BODY_BYTES} bytes.")
         except RequestPayloadError:
             return _failure(dialect, 400, "The request body does not match its encoding.")
-        except (Abort, ConnectionError):
+        except ConnectionError:
             if http.transport:
                 http.transport.close()
             return Response()

@@ -13,20 +13,22 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from acp_recovery.agents.subject import AgentSubject
 from acp_recovery.errors import UsageError
 from acp_recovery.history.events import History
 from acp_recovery.history.file import parse_history
-from acp_recovery.isolation.cleanup import shared_folder
-from acp_recovery.plugin.items import Worker, end_test
-from acp_recovery.plugin.plan import Entry
-from acp_recovery.plugin.settings import INI, options_of
-from acp_recovery.report.model import Result
+from acp_recovery.history.outline import outline
+from acp_recovery.plugin.items import end_test
+from acp_recovery.plugin.settings import INI, config_of, names_agent
 from acp_recovery.report.terminal import say
-from acp_recovery.run.worker import Outcome
+from acp_recovery.results import Result
+from acp_recovery.run.plan import Plan, make_plan
+from acp_recovery.run.pool import WorkerPool, open_pool
 from acp_recovery.scenario.catalogue import load_scenario
 from acp_recovery.scenario.steps import Scenario, Step
-from acp_recovery.subject import job_for
 from acp_recovery.text import harmless
+
+_Agent = tuple[Plan[Scenario], WorkerPool[Scenario]]
 
 
 @dataclass(frozen=True)
@@ -43,37 +45,13 @@ class Trial:
     @property
     def replay(self) -> str:
         """What each recovery showed, with nothing in it that changes from run to run."""
-        from acp_recovery.history.outline import outline
-
         return outline(self.history)
-
-
-class Agent:
-    """The agent, contacted once for all the tests of a worker."""
-
-    def __init__(self, config: pytest.Config, cleanup: ExitStack) -> None:
-        from acp_recovery.config.resolve import target_of
-        from acp_recovery.run.plan import plan_contact
-
-        # Falling back on the reference agent would pass a project's tests without running its code.
-        if not config.getini(INI).strip() and not config.getoption("acp"):
-            raise UsageError(f"Name the agent under {INI} in pytest's settings, such as: {INI} = -- ./my-agent --acp")
-        with options_of(config) as options:
-            self._target = target_of(options, say)
-            self._plan, _ = plan_contact(options, self._target, cleanup.enter_context(shared_folder()))
-        if self._plan.problem:
-            raise UsageError(self._plan.problem)
-        self._worker = Worker(self._plan)
-        cleanup.callback(self._worker.close)
-
-    def run(self, scenario: Scenario, reproduce: str) -> Outcome:
-        job = job_for(scenario, self._target, self._plan.facts, reproduce)
-        return self._worker.run(Entry(scenario.id, scenario.title, scenario.level, msgspec.msgpack.encode(job)))
 
 
 @dataclass
 class ScenarioRunner:
-    _agent: Agent
+    _plan: Plan[Scenario]
+    _pool: WorkerPool[Scenario]
     _request: pytest.FixtureRequest
     _folders: pytest.TempPathFactory
 
@@ -87,12 +65,12 @@ class ScenarioRunner:
             scenario = self._scenario(steps)
         except (UsageError, msgspec.ValidationError, TypeError, ValueError) as error:
             raise pytest.fail.Exception(f"This is not a scenario: {error}", pytrace=False) from None
-        outcome = self._agent.run(scenario, shlex.join(["pytest", self._request.node.nodeid]))
-        trial = Trial(outcome.result, self._folders.mktemp("acp") / "history.jsonl")
-        trial.history_file.write_bytes(outcome.history)
+        done = self._pool.run(self._plan.job(scenario, shlex.join(["pytest", self._request.node.nodeid])))
+        trial = Trial(done.result, self._folders.mktemp("acp") / "history.jsonl")
+        trial.history_file.write_bytes(done.history)
         self._request.node.add_report_section("call", "acp-recovery", f"History: {trial.history_file}")
-        if check or outcome.result.unjudged:
-            end_test(outcome.result)
+        if check or done.result.unjudged:
+            end_test(done.result)
         return trial
 
     def _scenario(self, steps: tuple[Any, ...]) -> Scenario:
@@ -105,18 +83,26 @@ class ScenarioRunner:
 
 
 @pytest.fixture(scope="session")
-def _acp_agent(pytestconfig: pytest.Config) -> Iterator[Agent]:
+def _acp_agent(pytestconfig: pytest.Config) -> Iterator[_Agent]:
+    """The agent after its preflight, which runs once for all the tests of a pytest process."""
     with ExitStack() as cleanup:
         try:
-            agent = Agent(pytestconfig, cleanup)
+            if not names_agent(pytestconfig):
+                example = f"{INI} = -- ./my-agent --acp"
+                raise UsageError(f"Name the agent under {INI} in pytest's settings, such as: {example}")
+            with config_of(pytestconfig) as config:
+                pool = cleanup.enter_context(open_pool(AgentSubject(config, say)))
+                plan = make_plan(pool)
+            if plan.preflight.problem:
+                raise UsageError(plan.preflight.problem)
         except UsageError as error:
             raise pytest.fail.Exception(harmless(str(error)), pytrace=False) from None
-        yield agent
+        yield plan, pool
 
 
 @pytest.fixture
 def acp_scenario(
-    _acp_agent: Agent, request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
+    _acp_agent: _Agent, request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 ) -> ScenarioRunner:
     """Runs a scenario on the agent that `acp_options` names, and returns a Trial."""
-    return ScenarioRunner(_acp_agent, request, tmp_path_factory)
+    return ScenarioRunner(*_acp_agent, request, tmp_path_factory)

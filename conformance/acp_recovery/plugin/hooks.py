@@ -1,23 +1,29 @@
-"""Adds the scenarios of a plan to a pytest session. The plan comes from `--acp`, from the command, or from xdist."""
+"""`--acp`: adds the scenarios to a pytest session. The controller plans them, and each xdist worker gets the plan."""
 
+import pickle
 from collections.abc import Generator
 from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
 
-import msgspec
 import pytest
 
-from acp_recovery.errors import ExitStatus, UsageError
-from acp_recovery.isolation.cleanup import shared_folder
-from acp_recovery.plugin.gathering import OUTCOME, PLAN_KEY, Gatherer
-from acp_recovery.plugin.items import NODE, Catalogue, ScenarioItem, Worker
-from acp_recovery.plugin.plan import Plan
-from acp_recovery.plugin.settings import INI, options_of
-from acp_recovery.report.terminal import say, summary_text
-from acp_recovery.report.verdict import exit_status
-from acp_recovery.run.recording import Ledger
+from acp_recovery.agents.subject import AgentSubject
+from acp_recovery.errors import UsageError
+from acp_recovery.plugin.items import JOB_RESULT, NODE, Catalogue, ScenarioItem
+from acp_recovery.plugin.settings import INI, config_of, names_agent
+from acp_recovery.plugin.summary import Summary
+from acp_recovery.report.baseline import Baseline
+from acp_recovery.report.terminal import say
+from acp_recovery.run.collector import ResultCollector
+from acp_recovery.run.plan import Plan, make_plan
+from acp_recovery.run.pool import WorkerPool, open_pool
+from acp_recovery.run.recording import RunRecorder
+from acp_recovery.scenario.steps import Scenario
 from acp_recovery.text import harmless
 
-WORKER = pytest.StashKey[Worker]()
+_Planned = tuple[Plan[Scenario], Baseline, WorkerPool[Scenario]]
+_PLANNED = pytest.StashKey[_Planned]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -33,66 +39,50 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
-    given = [plugin.plan for plugin in config.pluginmanager.get_plugins() if isinstance(plugin, Gatherer)]
-    if PLAN_KEY in getattr(config, "workerinput", {}):
-        plan = msgspec.msgpack.decode(vars(config)["workerinput"][PLAN_KEY], type=Plan)
-    elif given:
-        plan = given[0]
+    if NODE in (given := getattr(config, "workerinput", {})):
+        plan, baseline, shared = pickle.loads(given[NODE])
+        pool = WorkerPool(plan.subject, Path(shared))
+        config.add_cleanup(pool.close)
+        config.stash[_PLANNED] = plan, baseline, pool
     elif config.getoption("acp") is not None:
         try:
-            plan = _plan_from_options(config)
+            config.stash[_PLANNED] = _plan(config)
         except UsageError as error:
             raise pytest.UsageError(f"--acp: {harmless(str(error))}") from None
-    else:
-        return
-    config.stash[WORKER] = Worker(plan)
-    config.add_cleanup(config.stash[WORKER].close)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    if planned := node.config.stash.get(_PLANNED, None):
+        plan, baseline, pool = planned
+        node.workerinput[NODE] = pickle.dumps((plan, baseline, str(pool.shared)))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.Item]) -> None:
-    if (worker := session.config.stash.get(WORKER, None)) is not None:
-        items.extend(session.genitems(Catalogue.from_parent(session, name=NODE, nodeid=NODE, worker=worker)))
+    if planned := session.config.stash.get(_PLANNED, None):
+        plan, baseline, pool = planned
+        catalogue = Catalogue.from_parent(session, name=NODE, nodeid=NODE, plan=plan, baseline=baseline, pool=pool)
+        items.extend(session.genitems(catalogue))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if isinstance(item, ScenarioItem) and item.outcome is not None:
-        setattr(report, OUTCOME, item.outcome)
-        item.outcome = None
+    if isinstance(item, ScenarioItem) and item.encoded_result is not None:
+        setattr(report, JOB_RESULT, item.encoded_result)
+        item.encoded_result = None
     return report
 
 
-def _plan_from_options(config: pytest.Config) -> Plan:
-    from acp_recovery.run.plan import plan_run
-
-    if not config.getini(INI).strip() and not config.getoption("acp"):
+def _plan(pytest_config: pytest.Config) -> _Planned:
+    if not names_agent(pytest_config):
         raise UsageError(f'name the agent, as in --acp "-- ./my-agent", or under {INI} in pytest\'s settings.')
-    folders = ExitStack()
-    config.add_cleanup(folders.close)
-    with options_of(config) as options:
-        ledger = Ledger(options)
-        summary = _Summary(plan_run(options, folders.enter_context(shared_folder()), say), ledger)
-    config.pluginmanager.register(summary)
-    return summary.plan
-
-
-class _Summary(Gatherer):
-    """In a project's own pytest, the verdict is one more section of the summary."""
-
-    text = ""
-
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        option = session.config.option
-        if option.collectonly or getattr(option, "setuponly", False) or (self.plan.entries and not self._selected):
-            return
-        report = self.close()
-        self.text = summary_text(report, table=False)
-        if session.exitstatus == pytest.ExitCode.OK and exit_status(report) != ExitStatus.PASSED:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
-
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self.text:
-            terminalreporter.section(NODE)
-            terminalreporter.write_line(self.text)
+    cleanup = ExitStack()
+    pytest_config.add_cleanup(cleanup.close)
+    with config_of(pytest_config) as config:
+        recorder, chosen = RunRecorder(config), AgentSubject.choose(config)
+        pool = cleanup.enter_context(open_pool(AgentSubject(config, say)))
+        plan = make_plan(pool, chosen)
+    pytest_config.pluginmanager.register(Summary(ResultCollector(plan, recorder)))
+    return plan, recorder.baseline, pool

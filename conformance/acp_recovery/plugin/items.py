@@ -8,38 +8,22 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from acp_recovery.plugin.plan import Entry, Plan
-from acp_recovery.report.model import Result
+from acp_recovery.report.baseline import Baseline
 from acp_recovery.report.terminal import describe_drift, describe_result
-from acp_recovery.run.worker import Lab, LabFailed, Outcome
+from acp_recovery.results import Result
+from acp_recovery.run.plan import Plan
+from acp_recovery.run.pool import WorkerPool
+from acp_recovery.scenario.steps import Scenario
+from acp_recovery.subject import Job
 from acp_recovery.text import harmless
 
 NODE = "acp-recovery"
-
-
-class Worker:
-    """Carries out jobs in this process's lab, which starts with the first job and again after it has died."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self._lab: Lab | None = None
-
-    def run(self, entry: Entry) -> Outcome:
-        self._lab = self._lab or Lab(self.plan.setup)
-        try:
-            return self._lab.run(entry.job)
-        except LabFailed as failure:
-            self.close()
-            return Outcome(entry.not_run(str(failure)), b"")
-
-    def close(self) -> None:
-        if self._lab is not None:
-            self._lab.close()
-        self._lab = None
+# The attribute of an item's report that holds its JobResult, so that it reaches the controller from any xdist worker.
+JOB_RESULT = "acp_recovery_job_result"
 
 
 def end_test(result: Result) -> None:
-    """Returns only if the scenario passed. What the baseline accepts is an expected failure."""
+    """Skip or fail the current test unless the scenario passed. What the baseline accepts is an expected failure."""
     __tracebackhide__ = True
     if result.status == "skipped":
         pytest.skip(harmless(result.reason))
@@ -50,36 +34,39 @@ def end_test(result: Result) -> None:
 
 
 class Catalogue(pytest.Collector):
-    def __init__(self, *, worker: Worker, **kwargs: Any) -> None:
+    """The jobs of a plan. Its items need the baseline to know whether to fail, but the verdict is the summary's."""
+
+    def __init__(self, *, plan: Plan[Scenario], baseline: Baseline, pool: WorkerPool[Scenario], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._worker = worker
+        self.plan, self.baseline, self.pool = plan, baseline, pool
 
     def collect(self) -> Iterator[pytest.Item]:
-        for entry in self._worker.plan.entries:
-            yield ScenarioItem.from_parent(self, name=entry.scenario, entry=entry, worker=self._worker)
+        return (ScenarioItem.from_parent(self, name=job.header.scenario, job=job) for job in self.plan.jobs)
 
 
 class ScenarioItem(pytest.Item):
-    """`outcome` is in MessagePack, and goes with the item's report: so it reaches the controller from any worker."""
+    parent: Catalogue
 
-    def __init__(self, *, entry: Entry, worker: Worker, **kwargs: Any) -> None:
+    def __init__(self, *, job: Job[Scenario], **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.outcome: bytes | None = None
-        self._entry, self._worker = entry, worker
+        self.job = job
+        self.encoded_result: bytes | None = None
         self.add_marker("acp_recovery")
 
     def runtest(self) -> None:
-        if (plan := self._worker.plan).problem:
+        plan, baseline = self.parent.plan, self.parent.baseline
+        if plan.preflight.problem:
             pytest.skip("The agent could not be tested: see the acp-recovery summary.")
-        outcome = self._worker.run(self._entry)
-        self.outcome = msgspec.msgpack.encode(outcome)
-        run, baseline, results = replace(plan.run, partial=True), plan.baseline, [outcome.result]
-        if run.update_baseline:
+        done = self.parent.pool.run(self.job)
+        self.encoded_result = msgspec.msgpack.encode(done)
+        run, results = replace(plan.run, partial=True), [done.result]
+        if plan.subject.config.update_baseline:
             baseline = baseline.updated(run, results)
+        result = baseline.marked(done.result)
         if drift := baseline.drift(run, results):
-            failure = [describe_result(baseline.marked(outcome.result))] if outcome.result.errors else []
+            failure = [describe_result(result)] if result.errors else []
             pytest.fail("\n\n".join([*failure, *map(describe_drift, drift)]), pytrace=False)
-        end_test(baseline.marked(outcome.result))
+        end_test(result)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name

@@ -5,7 +5,7 @@ of its own, so a slow one blocks nothing.
 """
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Coroutine
 from contextlib import suppress
 from itertools import count
 from time import monotonic
@@ -68,6 +68,12 @@ class Peer:
             raise RpcError.from_json(response["error"])
         return response.get("result")
 
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run `work` in a task that belongs to this connection, as a request's handler does."""
+        task = asyncio.create_task(work)
+        self._handlers.add(task)
+        task.add_done_callback(self._handlers.discard)
+
     async def unless_silent(self, work: Awaitable[T], seconds: float) -> T:
         """Wait for `work`, but raise TimeoutError once nothing has been heard for `seconds`."""
         task = asyncio.ensure_future(work)
@@ -110,9 +116,7 @@ class Peer:
             if answered is not None and not answered.done():
                 answered.set_result(message)
         elif "id" in message:
-            handler = asyncio.create_task(self._answer(message))
-            self._handlers.add(handler)
-            handler.add_done_callback(self._handlers.discard)
+            self.spawn(self._answer(message))
         else:
             self.on_notification(message["method"], message.get("params"))
 

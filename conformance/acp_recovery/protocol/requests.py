@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from acp_recovery.protocol.jsonrpc import Json, dig, objects
+from acp_recovery.protocol.settings import MODE
 
 Request = tuple[str, Json]
 VERSIONS = (1, 2)
@@ -94,11 +95,10 @@ class Requests(Struct, frozen=True):
     def cancel(self, session_id: str) -> Request:
         return "session/cancel", {"sessionId": session_id}
 
-    def set_mode(self, session_id: str, mode_id: str) -> Request:
-        return "session/set_mode", {"sessionId": session_id, "modeId": mode_id}
-
-    def set_option(self, session_id: str, option_id: str, value: str) -> Request:
-        params = {"sessionId": session_id, "configId": option_id, "value": value}
+    def set_setting(self, session_id: str, name: str, value: str) -> Request:
+        if name == MODE:
+            return "session/set_mode", {"sessionId": session_id, "modeId": value}
+        params = {"sessionId": session_id, "configId": name, "value": value}
         return "session/set_config_option", params if self.version == 1 else params | {"type": "id"}
 
     def _place(self, cwd: str, servers: Sequence[McpServer]) -> Json:

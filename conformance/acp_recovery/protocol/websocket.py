@@ -11,7 +11,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.frames import CloseCode
 from websockets.http11 import Request, Response
 
-from acp_recovery.protocol.channel import Channel, MessageTooLong
+from acp_recovery.protocol.channel import MessageTooLong
 from acp_recovery.protocol.jsonrpc import MAX_MESSAGE_BYTES
 
 PATH = "/acp"
@@ -83,7 +83,7 @@ class Dialer:
             self._cookies[name.strip()] = value.strip()
 
 
-def serve(handler: Callable[[Channel], Awaitable[None]], host: str, port: int) -> Awaitable[server.Server]:
+def serve(handler: Callable[[WebSocketChannel], Awaitable[None]], host: str, port: int) -> Awaitable[server.Server]:
     """Listen on `PATH`. Any request with an Origin is refused: a web page must not be able to drive an agent."""
 
     async def handle(socket: server.ServerConnection) -> None:

@@ -7,9 +7,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from acp_recovery.report.model import Drift, Finding, Result, Run
+from acp_recovery.history.events import SUITE_FAILED
+from acp_recovery.report.model import Drift, Run
+from acp_recovery.results import Finding, Result
 
-_OWN_FAULT = ("acp-recovery itself failed", "bug in acp-recovery")
+_OWN_FAULT = (SUITE_FAILED, "bug in acp-recovery")
 
 
 class _Entry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

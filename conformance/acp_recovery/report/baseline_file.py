@@ -7,11 +7,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+import tomlkit
+from tomlkit.items import AoT, Comment
 
 from acp_recovery.errors import UsageError
 from acp_recovery.report.baseline import Baseline, Inconclusive, Known
 from acp_recovery.report.files import lock, write_atomically
-from acp_recovery.tomlfile import key_error, nearest, quoted, read_toml
+from acp_recovery.rules.judge import ALL_RULES
+from acp_recovery.text import nearest, quoted
+from acp_recovery.tomlfile import key_error, read_toml
 
 Judged = Literal["agent", "client"]
 
@@ -42,8 +46,6 @@ def read_baseline(path: Path, subject: Judged, *, to_update: bool) -> Baseline:
         if to_update:
             return Baseline(subject=subject)
         raise UsageError(f"The baseline {path} does not exist. Add --update-baseline to write it.")
-    from acp_recovery.rules.judge import ALL_RULES
-
     baseline = read_toml(path, Baseline)
     if baseline.subject not in (None, subject):
         problem = f"this baseline is for the {baseline.subject}. Give the {subject} a file of its own."
@@ -57,8 +59,6 @@ def read_baseline(path: Path, subject: Judged, *, to_update: bool) -> Baseline:
 
 def update_baseline(path: Path, subject: Judged, change: Callable[[Baseline], Baseline]) -> Baseline:
     """The file is read again under a lock: it may have been edited during the run, or updated by another shard."""
-    import tomlkit
-
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with lock(path.parent):
@@ -80,8 +80,6 @@ def update_baseline(path: Path, subject: Judged, change: Callable[[Baseline], Ba
 
 def _edit(array: Any, old: Sequence[Any], new: Sequence[Any]) -> None:
     """Removes and adds single items. In a sorted list each new one goes to its place, which keeps diffs small."""
-    from tomlkit.items import AoT
-
     kept, had = set(new), set(old)
     for index in reversed(range(len(old))):
         if old[index] not in kept:
@@ -105,8 +103,6 @@ def _edit(array: Any, old: Sequence[Any], new: Sequence[Any]) -> None:
 
 def _hand_on_comments(removed: Any, following: Any) -> None:
     """The parser gives the comments above a [[table]] to the table before it."""
-    from tomlkit.items import Comment
-
     comments = [item.as_string() for _, item in removed.value.body if isinstance(item, Comment)]
     following.trivia.indent = removed.trivia.indent + "".join(comments) + following.trivia.indent
 
@@ -121,8 +117,6 @@ def _sort_key(item: Known | Inconclusive | str) -> tuple[str, ...]:
 
 
 def _as_toml(item: Known | Inconclusive | str) -> Any:
-    import tomlkit
-
     if isinstance(item, str):
         return item
     pairs = (f"{key} = {tomlkit.string(value).as_string()}" for key, value in _fields(item).items())

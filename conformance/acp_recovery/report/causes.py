@@ -1,29 +1,15 @@
 """Findings grouped by cause: one defect shows in many scenarios, with other turn numbers, counts and ids."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from acp_recovery.report.model import Finding, Result
-
-_INCIDENTAL = [
-    (re.compile(pattern), stand_in)
-    for pattern, stand_in in [
-        (r'(?i)(tool call) "[^"]*"( from turn \d+)?', r"\1"),
-        (r"\b(second |third )?(prompt|answer|thought|tool call|tool result|aside)( \d+)? of turn \d+", "message"),
-        (r"(?<![\w/])(?:/[^\s/\"']+){2,}", "#"),
-        # A negative number is an error code, which tells causes apart.
-        (r"(?<![\w-])(?!-\d+\b)(?=[\w-]*\d)[\w-]+", "#"),
-        (r"(the message|turn #)(?:(?:, | and )(?:the message|turn #|# more))+", r"\1"),
-        (r"\bin_progress\b", "pending"),
-    ]
-]
-_LONGEST_READ = 2000
+from acp_recovery.results import Finding, Result
+from acp_recovery.rules.judge import ALL_RULES
 
 
 @dataclass
 class Cause:
-    """`first` stands for them all. `scenarios` has each scenario in which the cause shows."""
+    """The findings of one cause: the `first` of them, each scenario that has one, and the baseline's reasons."""
 
     first: Finding
     harm: str
@@ -37,28 +23,18 @@ class Cause:
 
     @property
     def heading(self) -> str:
-        """Causes with one heading are next to each other."""
+        """The title of its section in a report. `causes_of` keeps the causes of one section together."""
         if self.word == "FAILED":
             return "Broken MUSTs of ACP" if self.first.basis == "spec" else "Broken recovery requirements"
         return "Known to the baseline" if self.word == "KNOWN" else "Warnings"
 
 
-def gist(message: str) -> str:
-    """A message without what differs from one scenario to the next."""
-    message = message[:_LONGEST_READ]
-    for pattern, stand_in in _INCIDENTAL:
-        message = pattern.sub(stand_in, message)
-    return message
-
-
 def causes_of(results: Iterable[Result]) -> list[Cause]:
     """New errors, known errors, then warnings. In each, the spec's come first, then those that show most often."""
-    from acp_recovery.rules.judge import ALL_RULES
-
     causes: dict[tuple[object, ...], Cause] = {}
     for result in results:
         for finding in result.findings:
-            key = (finding.severity, finding.known is None, finding.basis, finding.rule, gist(finding.message))
+            key = (finding.severity, finding.known is None, finding.basis, finding.rule, finding.cause)
             rule = ALL_RULES.get(finding.rule)
             cause = causes.setdefault(key, Cause(finding, rule.harm if rule else "", rule.fix if rule else ""))
             cause.scenarios.append(result.scenario)

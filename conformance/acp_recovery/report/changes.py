@@ -9,7 +9,8 @@ from acp_recovery.errors import ExitStatus
 from acp_recovery.report import wording
 from acp_recovery.report.causes import causes_of
 from acp_recovery.report.markdown import describe_cause, escaped
-from acp_recovery.report.model import Report, Result
+from acp_recovery.report.model import Report
+from acp_recovery.results import Result
 
 
 @dataclass

@@ -4,9 +4,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from acp_recovery.report import wording
 from acp_recovery.report.causes import causes_of
-from acp_recovery.report.model import Report, Result
+from acp_recovery.report.model import Report
 from acp_recovery.report.terminal import describe_cause, describe_drift, describe_result
-from acp_recovery.text import harmless, one_line
+from acp_recovery.results import Result
+from acp_recovery.text import excerpt, harmless
 
 
 def render(report: Report) -> str:
@@ -51,6 +52,6 @@ def _add_result(suite: Element, result: Result) -> None:
 
 
 def _add(parent: Element, tag: str, text: str = "", /, **attributes: str) -> Element:
-    element = SubElement(parent, tag, {name: harmless(one_line(value, 1000)) for name, value in attributes.items()})
+    element = SubElement(parent, tag, {name: harmless(excerpt(value, 1000)) for name, value in attributes.items()})
     element.text = harmless(text) or None
     return element

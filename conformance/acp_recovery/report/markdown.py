@@ -7,7 +7,7 @@ from itertools import groupby
 from acp_recovery.report import wording
 from acp_recovery.report.causes import Cause, causes_of
 from acp_recovery.report.model import Report
-from acp_recovery.text import counted, harmless, one_line
+from acp_recovery.text import counted, excerpt, harmless
 
 # GitHub refuses a comment of over 65,536 characters.
 MAX_CHARACTERS = 60_000
@@ -20,7 +20,7 @@ _LINKED = re.compile(r"@(?=\w)|#(?=\d)|:(?=//|[\w+-]+:)|(?i:\bwww(?=\.)|\bGH(?=-
 
 def escaped(text: str, limit: int = 600) -> str:
     """One line that shows as it is, also in a table."""
-    text = _MARKUP.sub(lambda match: _ENTITIES.get(match[0], f"\\{match[0]}"), harmless(one_line(text, limit)))
+    text = _MARKUP.sub(lambda match: _ENTITIES.get(match[0], f"\\{match[0]}"), harmless(excerpt(text, limit)))
     return _LINKED.sub(lambda match: f"{match[0]}&#8288;", text)
 
 

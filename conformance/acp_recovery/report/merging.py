@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from acp_recovery.report.model import Report, Result
+from acp_recovery.report.model import Report
 from acp_recovery.report.verdict import conclude
+from acp_recovery.results import Result
 
 _ALIKE = ("kind", "command", "packages", "protocol", "transport", "model", "level", "seed", "partial", "planned")
 

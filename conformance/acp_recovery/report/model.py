@@ -4,63 +4,18 @@ from typing import Literal
 
 from msgspec import Struct
 
+from acp_recovery.errors import ExitStatus
+from acp_recovery.faults import TransportName
+from acp_recovery.results import Result
 from acp_recovery.scenario.steps import Level
 
 FORMAT = 1
 
-Severity = Literal["error", "warning"]
-Basis = Literal["spec", "recovery"]
-Status = Literal["passed", "failed", "skipped", "inconclusive"]
 Verdict = Literal["passed", "failed", "inconclusive"]
 CertifiedLevel = Literal["none", "restart", "crash", "damage"]
 
 
-class Finding(Struct, frozen=True, kw_only=True):
-    """The first breach of a rule in a scenario. `event` is its index in the history, and `times` counts all of them.
-
-    `known` is the baseline's reason for it, which may be empty, or None if the baseline does not have it.
-    """
-
-    rule: str
-    severity: Severity
-    basis: Basis
-    message: str
-    reproduce: str
-    event: int
-    times: int = 1
-    known: str | None = None
-
-
-class Result(Struct, frozen=True, kw_only=True):
-    """`exercised` says how many things each rule looked at. `history` is a path from the report's folder.
-
-    A failed or inconclusive result is `accepted` when the baseline covers it. It is `unjudged` when the suite never
-    got to it, or failed in it.
-    """
-
-    scenario: str
-    title: str = ""
-    level: Level | None = None
-    status: Status
-    reason: str = ""
-    findings: list[Finding] = []
-    exercised: dict[str, int] = {}
-    agent_starts: int = 0
-    seconds: float = 0.0
-    history: str = ""
-    accepted: bool = False
-    unjudged: bool = False
-
-    @property
-    def ran(self) -> bool:
-        return self.status in ("passed", "failed")
-
-    @property
-    def errors(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.severity == "error"]
-
-
-class Subject(Struct, frozen=True):
+class Program(Struct, frozen=True):
     """The program that was judged, as it names itself."""
 
     name: str
@@ -83,7 +38,7 @@ class Run(Struct, frozen=True, kw_only=True):
     profile: str = ""
     packages: list[str] = []
     protocol: int = 1
-    transport: Literal["stdio", "ws"] = "stdio"
+    transport: TransportName = "stdio"
     model: Literal["scripted", "own"] = "scripted"
     level: Level = "damage"
     seed: int = 0
@@ -116,7 +71,7 @@ class Report(Struct, frozen=True, kw_only=True):
     """`problem` is why the run could not start or finish. It is said once, for all scenarios."""
 
     format: int = FORMAT
-    agent: Subject
+    agent: Program
     verdict: Verdict
     certified_level: CertifiedLevel
     agent_starts: int
@@ -124,3 +79,7 @@ class Report(Struct, frozen=True, kw_only=True):
     drift: list[Drift] = []
     run: Run
     results: list[Result]
+
+    @property
+    def exit_status(self) -> ExitStatus:
+        return ExitStatus[self.verdict.upper()]

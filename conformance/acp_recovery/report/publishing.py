@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from acp_recovery.report import badge, html, json_file, junit, markdown
+from acp_recovery.report import badge, json_file, junit, markdown
 from acp_recovery.report.files import OutFolder
+from acp_recovery.report.html import page
 from acp_recovery.report.model import Report
 from acp_recovery.report.terminal import say
 
@@ -14,7 +15,7 @@ _FORMATS: dict[str, Callable[[Report, Path], str]] = {
     "report.md": lambda report, _: markdown.render(report),
     "junit.xml": lambda report, _: junit.render(report),
     "badge.svg": lambda report, _: badge.render(report),
-    "report.html": html.render,
+    "report.html": page.render,
 }
 NAMES = (json_file.NAME, *_FORMATS)
 FOUND = "found"

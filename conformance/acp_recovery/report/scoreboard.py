@@ -8,7 +8,8 @@ from pathlib import PurePosixPath
 from acp_recovery.report import wording
 from acp_recovery.report.causes import causes_of
 from acp_recovery.report.markdown import code, escaped, table
-from acp_recovery.report.model import Report, Result
+from acp_recovery.report.model import Report
+from acp_recovery.results import Result
 from acp_recovery.text import counted
 
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.:/~}-])(?:/[^\s/\"']+)+/([^\s/\"']+)")

@@ -10,8 +10,9 @@ from typing import TextIO
 
 from acp_recovery.report import wording
 from acp_recovery.report.causes import Cause, causes_of
-from acp_recovery.report.model import Drift, Report, Result
-from acp_recovery.text import clipped, harmless, one_line
+from acp_recovery.report.model import Drift, Report
+from acp_recovery.results import Result
+from acp_recovery.text import excerpt, harmless
 
 _WIDTH = 116
 _LONGEST_TEXT = 4000
@@ -90,7 +91,7 @@ def summary_text(report: Report, *, table: bool = True) -> str:
         blocks += [*map(describe_cause, causes_of(report.results)), *map(describe_drift, report.drift)]
     closing = [*wording.notes(report), run.isolation and f"Isolation: {run.isolation}"]
     closing.append(run.out and f"Reports: {os.path.join(run.out, 'report.html')}, with JSON, JUnit and Markdown")
-    verdict = f"{one_line(wording.verdict_line(report), 300)} ({wording.tally(report)}) in {run.seconds:.1f} s"
+    verdict = f"{excerpt(wording.verdict_line(report), 300)} ({wording.tally(report)}) in {run.seconds:.1f} s"
     blocks += [report.problem, "\n".join(filter(None, closing)), verdict]
     return harmless("\n\n".join(filter(None, blocks)))
 
@@ -117,7 +118,7 @@ def _is_terminal(stream: TextIO) -> bool:
 
 def _block(title: str, lines: Iterable[str]) -> str:
     """The body is indented, so that no line of an agent's can pass for a heading or a verdict."""
-    body = "\n".join(clipped(line, _LONGEST_TEXT) for line in lines if line)
+    body = "\n".join(excerpt(line, _LONGEST_TEXT, keep_lines=True) for line in lines if line)
     return harmless(title).replace("\n", " ") + "\n" + textwrap.indent(harmless(body), "  ")
 
 
@@ -132,7 +133,7 @@ def _table(results: list[Result]) -> str:
     rows = []
     for result in results:
         rules = [f"{f.rule}{' (warning)' if f.severity == 'warning' else ''}" for f in result.findings]
-        note = ", ".join(rules) or one_line(result.reason)
+        note = ", ".join(rules) or excerpt(result.reason)
         status = wording.status_of(result)
         rows.append(f"{result.scenario:{width}}  {status:{status_width}} {result.seconds:6.1f} s  {note}".rstrip())
     return "\n".join(rows)

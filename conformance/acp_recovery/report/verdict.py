@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from acp_recovery.errors import ExitStatus
-from acp_recovery.report.model import CertifiedLevel, Drift, Report, Result, Run, Subject, Verdict
+from acp_recovery.report.model import CertifiedLevel, Drift, Program, Report, Run, Verdict
+from acp_recovery.results import Result
 from acp_recovery.scenario.steps import LEVELS, Level
 
 # One scenario of each group must really have run, so that skipping cannot earn a level.
@@ -15,7 +15,7 @@ _CORE: dict[Level, list[tuple[str, ...]]] = {
 
 
 def conclude(
-    subject: Subject,
+    program: Program,
     run: Run,
     results: list[Result],
     *,
@@ -25,7 +25,7 @@ def conclude(
 ) -> Report:
     """`other_starts` counts the starts of the agent that belong to no scenario."""
     return Report(
-        agent=subject,
+        agent=program,
         verdict="failed" if drift else verdict_of(results, problem),
         certified_level="none" if problem else certified_level(run, results),
         agent_starts=other_starts + sum(result.agent_starts for result in results),
@@ -55,7 +55,3 @@ def certified_level(run: Run, results: list[Result]) -> CertifiedLevel:
             break
         certified = level
     return certified
-
-
-def exit_status(report: Report) -> ExitStatus:
-    return ExitStatus[report.verdict.upper()]

@@ -3,7 +3,10 @@
 from collections import Counter, defaultdict
 from typing import get_args
 
-from acp_recovery.report.model import Drift, Report, Result, Status
+from acp_recovery.report.model import Drift, Report
+from acp_recovery.results import Result, Status
+from acp_recovery.rules.agent import AGENT_RULES
+from acp_recovery.rules.judge import ALL_RULES
 from acp_recovery.text import counted
 
 
@@ -68,9 +71,6 @@ def not_carried_out(report: Report) -> list[tuple[str, str, list[str]]]:
 
 def exercised(report: Report) -> dict[str, int]:
     """How many things each rule looked at, with the rules that looked at none."""
-    from acp_recovery.rules.agent import AGENT_RULES
-    from acp_recovery.rules.judge import ALL_RULES
-
     totals: Counter[str] = Counter()
     for result in report.results:
         totals.update(result.exercised)

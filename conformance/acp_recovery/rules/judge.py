@@ -1,28 +1,27 @@
 """From a history to the result of its scenario."""
 
-from typing import Any, TypeVar
+from typing import Any
 
-from acp_recovery.history.agent_view import Story
+from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.client_view import ClientView
 from acp_recovery.history.events import Abandoned, History, Remark, Started
-from acp_recovery.protocol.schema import schema_for
-from acp_recovery.report.model import Finding, Result, Status
-from acp_recovery.rules.agent import AGENT_RULES, Case
-from acp_recovery.rules.client import CLIENT_RULES, ClientStory
-from acp_recovery.rules.rule import Broken, Rule, Rulebook
-
-View = TypeVar("View")
+from acp_recovery.results import Finding, Result, Status, cause_name
+from acp_recovery.rules.agent import AGENT_RULES
+from acp_recovery.rules.client import CLIENT_RULES
+from acp_recovery.rules.rule import Broken, Rule, View
+from acp_recovery.text import excerpt, generalized
 
 ALL_RULES: dict[str, Rule[Any]] = {**AGENT_RULES, **CLIENT_RULES}
 
 
 def judge(history: History) -> Result:
     if history.header.subject == "client":
-        return apply_rules(CLIENT_RULES, ClientStory(history.events), history)
-    return apply_rules(AGENT_RULES, Case(Story.of(history), schema_for(history.header.protocol)), history)
+        return apply_rules(CLIENT_RULES, ClientView(history.events), history)
+    return apply_rules(AGENT_RULES, AgentView(history), history)
 
 
-def apply_rules(rules: Rulebook[View], view: View, history: History) -> Result:
-    """A broken rule fails the scenario even if it was then abandoned. A rule that crashes leaves it inconclusive."""
+def apply_rules(rules: dict[str, Rule[View]], view: View, history: History) -> Result:
+    """The result of a history. A broken rule fails it even if it was abandoned later."""
     header = history.header
     findings, exercised = [], {}
     endings = [event for event in history.events if isinstance(event, Abandoned)]
@@ -68,4 +67,5 @@ def _finding(rule: Rule[View], broken: list[Broken], history: History) -> Findin
         reproduce=history.header.reproduce,
         event=first.at,
         times=len(broken),
+        cause=cause_name(rule.id, first.kind, generalized(excerpt(first.quote))),
     )

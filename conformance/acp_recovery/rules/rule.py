@@ -1,22 +1,31 @@
-"""What a rule is. It yields one outcome for each thing that it looked at: with none, it was not exercised."""
+"""What a rule is: a function that yields an outcome for each thing that it looks at. With none, it is not exercised."""
 
-import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
 
+from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.client_view import ClientView
 from acp_recovery.history.events import Header
-from acp_recovery.report.model import Basis, Severity
+from acp_recovery.results import Basis, Severity
 
 View = TypeVar("View")
 
 
 @dataclass(frozen=True)
 class Broken:
-    """`at` is the index of the event to look at."""
+    """One breach of a rule, at the event with the index `at`.
+
+    Breaches have one cause if they have the same `kind`, for a rule that can be broken in several ways, and the same
+    `quote` of the program's own words, apart from ids and paths.
+    """
 
     message: str
     at: int
+    _: KW_ONLY
+    kind: str = ""
+    quote: str = ""
     only_a_warning: bool = False
 
 
@@ -25,60 +34,47 @@ Outcome = Broken | None
 Check = Callable[[View], Iterable[Outcome]]
 
 
-@dataclass(frozen=True)
-class Rule(Generic[View]):
-    """`spec` cites the MUST of ACP behind the rule, if there is one. `spec_when` says where that MUST reaches,
-    and its docstring says so in words."""
+class SpecScope(NamedTuple):
+    """The scenarios to which a MUST of ACP applies, as a test of their header and in words."""
 
-    id: str
-    check: Check[View]
-    holds_when: str
+    covers: Callable[[Header], bool]
+    words: str
+
+
+@dataclass(eq=False, repr=False)
+class Rule(Generic[View]):
+    """A rule, with what the reports say about it. As a decorator it takes its check, and adds itself to `rules`.
+
+    `spec` cites the MUST of ACP behind it, if there is one. A rule that `needs_control` can also be broken with no
+    fault, so the suite runs the conversation without its faults before it reports the rule.
+    """
+
+    rules: dict[str, "Rule[View]"]
     harm: str
     fix: str
-    severity: Severity
-    spec: str
-    spec_when: Callable[[Header], bool]
+    severity: Severity = "error"
+    spec: str = ""
+    spec_when: SpecScope | None = None
+    needs_control: bool = False
+
+    def __call__(self, check: Check[View]) -> Check[View]:
+        """The function's name is the rule's id, and its docstring says when the rule holds."""
+        self.check, self.id = check, check.__name__.replace("_", "-")
+        self.holds_when = " ".join((check.__doc__ or "").split())
+        self.rules[self.id] = self
+        return check
 
     def basis(self, header: Header) -> Basis:
-        return "spec" if self.spec and self.spec_when(header) else "recovery"
+        return "spec" if self.spec and (self.spec_when is None or self.spec_when.covers(header)) else "recovery"
 
     def describe_basis(self) -> str:
         own = "recovery: this suite's own requirement, where ACP is silent or says SHOULD"
         if not self.spec:
             return f"{own}."
-        where = f" That is the basis {self.spec_when.__doc__} Elsewhere it is {own}." if self.spec_when.__doc__ else ""
+        where = f" That is the basis {self.spec_when.words} Elsewhere it is {own}." if self.spec_when else ""
         return f"spec: a MUST of ACP, in {self.spec}.{where}"
 
 
-class Rulebook(dict[str, Rule[View]]):
-    def rule(
-        self,
-        *,
-        harm: str,
-        fix: str,
-        severity: Severity = "error",
-        spec: str = "",
-        spec_when: Callable[[Header], bool] = lambda _: True,
-    ) -> Callable[[Check[View]], Check[View]]:
-        """Add a rule. The function's name is its id, and the docstring says when it holds."""
-
-        def add(check: Check[View]) -> Check[View]:
-            rule_id = check.__name__.replace("_", "-")
-            holds_when = " ".join((check.__doc__ or "").split())
-            self[rule_id] = Rule(rule_id, check, holds_when, harm, fix, severity, spec, spec_when)
-            return check
-
-        return add
-
-
-def excerpt(text: object, limit: int = 200) -> str:
-    """An agent's words, on one line and cut to size."""
-    line = re.sub(r"\s+", " ", str(text)[: limit * 4]).strip()
-    return line if len(line) <= limit else f"{line[: limit - 1]}…"
-
-
-def listed(names: list[str]) -> str:
-    """Up to three names as a phrase, and a count of the rest."""
-    unique = list(dict.fromkeys(names))
-    *first, last = unique if len(unique) <= 3 else [*unique[:2], f"{len(unique) - 2} more"]
-    return f"{', '.join(first)} and {last}" if first else last
+AGENT_RULES: dict[str, Rule[AgentView]] = {}
+CLIENT_RULES: dict[str, Rule[ClientView]] = {}
+agent_rule, client_rule = partial(Rule[AgentView], AGENT_RULES), partial(Rule[ClientView], CLIENT_RULES)

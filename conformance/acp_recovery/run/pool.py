@@ -1,74 +1,81 @@
-"""Threads that each run scenarios in a lab of their own, and can all be stopped at once."""
+"""The workers of a run. Each starts when a job first needs it, and all can be stopped at once."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing, contextmanager
+from pathlib import Path
 from threading import Lock
-from time import monotonic
+from typing import Generic
 
-from acp_recovery.config.target import Target
-from acp_recovery.plugin.plan import Plan
-from acp_recovery.report.model import Result
-from acp_recovery.run.worker import Lab, LabFailed, Outcome
-from acp_recovery.scenario.steps import Scenario
-from acp_recovery.subject import job_for
+from acp_recovery.isolation.cleanup import shared_folder
+from acp_recovery.run.worker import JobResult, WorkerDied, WorkerProcess
+from acp_recovery.scenario.catalogue import S
+from acp_recovery.subject import Job, Subject
 
-Examine = Callable[[Scenario], Outcome]
+_MOST_AUTOMATIC_WORKERS = 8
 
 
-class Stopped(Exception):
-    """The crew was stopped, so the scenario has no outcome."""
+class PoolClosed(Exception):
+    """The pool was closed, so the job has no result."""
 
 
-class Crew:
-    def __init__(self, plan: Plan, target: Target, size: int) -> None:
+class WorkerPool(Generic[S]):
+    """Any thread may call `run`. `threads` has one for each worker that `-n` allows, and ends with the pool."""
+
+    def __init__(self, subject: Subject[S], shared: Path) -> None:
+        self.subject, self.shared = subject, shared
+        self.size = _automatic_size() if subject.config.workers is None else max(subject.config.workers, 1)
+        self.threads = ThreadPoolExecutor(self.size)
         self.agent_starts = 0
-        self._plan, self._target, self._size = plan, target, size
-        self._idle: list[Lab] = []
-        self._busy: set[Lab] = set()
+        self._workers: set[WorkerProcess] = set()
+        self._idle: list[WorkerProcess] = []
         self._lock = Lock()
-        self._stopped = False
-        self._threads = ThreadPoolExecutor(size)
+        self._closed = False
 
-    def examine(self, scenario: Scenario) -> Outcome:
+    def run(self, job: Job[S]) -> JobResult:
         with self._lock:
-            if self._stopped:
-                raise Stopped
-            lab = self._idle.pop() if self._idle else Lab(self._plan.setup)
-            self._busy.add(lab)
+            if self._closed:
+                raise PoolClosed
+            worker = self._idle.pop() if self._idle else WorkerProcess(self.subject, self.shared)
+            self._workers.add(worker)
         try:
-            outcome = lab.run(job_for(scenario, self._target, self._plan.facts))
-        except LabFailed as failure:
-            lab.close()
-            with self._lock:
-                self._busy.remove(lab)
-            if self._stopped:
-                raise Stopped from None
-            return Outcome(Result(scenario=scenario.id, status="inconclusive", reason=str(failure), unjudged=True), b"")
+            done = worker.run(job)
+        except BaseException as error:
+            # After an interruption, such as a test's timeout, the worker is still busy with this job.
+            worker.close()
+            if not isinstance(error, WorkerDied):
+                raise
+            if self._closed:
+                raise PoolClosed from None
+            return JobResult(job.not_run(str(error)))
         with self._lock:
-            self._busy.remove(lab)
-            self._idle.append(lab)
-            self.agent_starts += outcome.result.agent_starts
-        return outcome
+            self._idle.append(worker)
+            self.agent_starts += done.result.agent_starts
+        return done
 
-    def examine_all(self, scenarios: Sequence[Scenario]) -> list[Outcome]:
-        """For the main thread, where Ctrl-C could otherwise strand a lab."""
-        return list(self._threads.map(self.examine, scenarios))
-
-    def work(self, task: Callable[[], None], *, until: float, tick: Callable[[], None], every: float) -> None:
-        """Run `task` in each thread, until all of them return or the time has come."""
-        running = {self._threads.submit(task) for _ in range(self._size)}
-        while running and (left := until - monotonic()) > 0:
-            ended, running = wait(running, min(every, left), FIRST_EXCEPTION)
-            for future in ended:
-                future.result()
-            if running:
-                tick()
+    def run_all(self, jobs: Iterable[Job[S]]) -> Iterator[JobResult]:
+        """Start the jobs in order, and yield each result as it comes."""
+        return (future.result() for future in as_completed([self.threads.submit(self.run, job) for job in jobs]))
 
     def close(self) -> None:
         with self._lock:
-            self._stopped = True
-            for lab in self._busy:
-                lab.interrupt()
-        self._threads.shutdown(cancel_futures=True)
-        while self._idle:
-            self._idle.pop().close()
+            self._closed = True
+        for worker in self._workers:
+            worker.interrupt()
+        self.threads.shutdown(cancel_futures=True)
+        while self._workers:
+            self._workers.pop().close()
+
+
+@contextmanager
+def open_pool(subject: Subject[S]) -> Iterator[WorkerPool[S]]:
+    """A pool that leaves no process and no folder, however the block or this process ends."""
+    with shared_folder() as shared, closing(WorkerPool(subject, shared)) as pool:
+        yield pool
+
+
+def _automatic_size() -> int:
+    """One more than the cores, because an agent spends part of each scenario waiting."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores + 1, _MOST_AUTOMATIC_WORKERS)

@@ -1,50 +1,38 @@
-"""Takes the results of a run as they come, sets them against the baseline, and at the end writes the reports."""
+"""Takes the results of a run as they come, compares them with the baseline, and at the end writes the reports."""
 
-from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from time import monotonic
 
 from msgspec.structs import replace
 
+from acp_recovery.config.options import Config
 from acp_recovery.errors import UsageError
 from acp_recovery.report.baseline import Baseline
 from acp_recovery.report.baseline_file import Judged, read_baseline, update_baseline
 from acp_recovery.report.files import OutFolder
-from acp_recovery.report.model import Report, Result, Run, Subject
+from acp_recovery.report.model import Program, Report, Run
 from acp_recovery.report.publishing import FOUND, NAMES, file_stem, publish, write_history, write_json
 from acp_recovery.report.verdict import conclude
+from acp_recovery.results import Result
 
 
-class Ledger:
+class RunRecorder:
     """Make it before anything runs, so that a wrong `--out` or `--baseline` costs no time."""
 
-    def __init__(self, options: Namespace) -> None:
-        command = getattr(options, "module", "run")
-        self._exploring = command == "explore"
-        self._judged: Judged = "client" if command == "client" else "agent"
-        self._given_out: Path = options.out
-        self._given_baseline: Path | None = options.baseline
-        self.updating: bool = options.update_baseline
-        if self.updating and options.baseline is None:
+    def __init__(self, config: Config) -> None:
+        self._config, self._exploring = config, config.kind == "explore"
+        self._judged: Judged = "client" if config.kind == "client" else "agent"
+        if config.update_baseline and config.baseline is None:
             raise UsageError("--update-baseline needs the file to write: add --baseline FILE.")
-        self.baseline = Baseline()
-        if options.baseline is not None:
-            self.baseline = read_baseline(options.baseline, self._judged, to_update=self.updating)
-        self._baseline_path: Path | None = options.baseline and options.baseline.absolute()
-        self._folder = OutFolder(options.out, NAMES)
-        self.out = self._folder.path
+        self.baseline, self._baseline_path = Baseline(), None
+        if config.baseline is not None:
+            self.baseline = read_baseline(Path(config.baseline), self._judged, to_update=config.update_baseline)
+            self._baseline_path = Path(config.baseline).absolute()
+        self._folder = OutFolder(Path(config.out), NAMES)
         self.results: dict[str, Result] = {}
         self._cleared = False
         self._began = monotonic()
-
-    @property
-    def known_scenarios(self) -> set[str]:
-        return {entry.scenario for entry in self.baseline.known}
-
-    def knows(self, rule: str) -> bool:
-        """Whether the baseline accepts this rule in any generated scenario."""
-        return bool(self.baseline.from_catalogue(rule))
 
     def begin(self) -> None:
         """Removes the earlier run's files. Only an exploration removes found scenarios: other runs may be of them."""
@@ -62,20 +50,20 @@ class Ledger:
     def save_found(self, name: str, text: str) -> Path:
         """Writes a scenario file, and returns its path as the user would type it."""
         self.begin()
-        return self._given_out / self._folder.write(f"{FOUND}/{file_stem(name)}.toml", text.encode())
+        return Path(self._config.out, self._folder.write(f"{FOUND}/{file_stem(name)}.toml", text.encode()))
 
-    def note_progress(self, subject: Subject, run: Run, waiting: Sequence[Result]) -> None:
+    def note_progress(self, program: Program, run: Run, waiting: Sequence[Result]) -> None:
         """Leaves the `report.json` that is true if the run is killed now."""
         self.begin()
         results = _in_order(run, [*self.results.values(), *waiting])
-        write_json(conclude(subject, self._completed(run), results, problem="The run did not finish."), self._folder)
+        write_json(conclude(program, self._completed(run), results, problem="The run did not finish."), self._folder)
 
-    def close(self, subject: Subject, run: Run, *, problem: str = "", other_starts: int = 0) -> Report:
+    def close(self, program: Program, run: Run, *, problem: str = "", other_starts: int = 0) -> Report:
         self.begin()
         run, results = self._completed(run), _in_order(run, list(self.results.values()))
         # A run that could not start or finish speaks only for the scenarios that it got through.
         scope = replace(run, partial=run.partial or bool(problem))
-        if self.updating and self._baseline_path and not all(result.unjudged for result in results):
+        if self._config.update_baseline and self._baseline_path and not all(result.unjudged for result in results):
             try:
                 self.baseline = update_baseline(
                     self._baseline_path, self._judged, lambda old: old.updated(scope, results)
@@ -87,7 +75,7 @@ class Ledger:
         else:
             run = replace(run, update_baseline=False)
         drift = self.baseline.drift(scope, results)
-        report = conclude(subject, run, results, problem=problem, other_starts=other_starts, drift=drift)
+        report = conclude(program, run, results, problem=problem, other_starts=other_starts, drift=drift)
         publish(report, self._folder)
         return report
 
@@ -95,9 +83,9 @@ class Ledger:
         return replace(
             run,
             seconds=round(monotonic() - self._began, 2),
-            out=str(self._given_out),
-            baseline=str(self._given_baseline or ""),
-            update_baseline=self.updating,
+            out=self._config.out,
+            baseline=self._config.baseline or "",
+            update_baseline=self._config.update_baseline,
         )
 
 

@@ -1,120 +1,87 @@
-"""A lab is a helper process that carries out one job after another, each worker having its own.
+"""A worker is a process that runs one job after another. `worker_main` is its inside, and this is its handle.
 
-It exists so that isolation never touches the pytest process. The lab enters the namespaces, so the model, the proxy and
-the agent share one loopback. It adopts orphans. And it cleans up when its stdin ends, which happens however its owner
-dies. What a job means is up to the lab's bench: a module that calls `serve`.
+It is a process of its own so that isolation never touches the command or pytest. It enters the namespaces, so the
+model, the proxy and the agent share one loopback. It adopts orphans. And it cleans up when its connection ends, which
+happens however its owner dies.
 """
 
 import os
-import struct
 import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from multiprocessing.connection import Pipe
 from pathlib import Path
-from types import TracebackType
-from typing import IO, Any
+from typing import Any
 
-import msgspec
+from msgspec import Struct
 
-from acp_recovery.isolation.killing import LAB_VARIABLE, kill_dwellers
+from acp_recovery.history.events import SUITE_FAILED, Abandoned, History
+from acp_recovery.isolation.cleanup import worker_prefix
+from acp_recovery.isolation.killing import WORKER_VARIABLE, kill_processes_under
 from acp_recovery.isolation.sandbox import remove_tree
-from acp_recovery.report.model import Result
-
-LENGTH = struct.Struct(">Q")
-
-
-class Setup(msgspec.Struct, frozen=True):
-    """`shared` is a folder that the labs of a run have in common. `settings` is for the bench, in MessagePack."""
-
-    bench: str
-    settings: bytes
-    shared: str
-    network: bool = False
+from acp_recovery.results import Result
+from acp_recovery.subject import Job, Subject
 
 
-class Outcome(msgspec.Struct, frozen=True):
-    """What a job gives. `history` is the content of a history file."""
+class JobResult(Struct, frozen=True):
+    """What a job gives: its result, the content of its history file, and the isolation that it ran under."""
 
     result: Result
-    history: bytes
+    history: bytes = b""
     isolation: str = ""
 
 
-class LabFailed(Exception):
-    """A fault of the suite's own."""
+class WorkerDied(Exception):
+    pass
 
 
-class Lab:
-    def __init__(self, setup: Setup) -> None:
-        self._root = Path(tempfile.mkdtemp(prefix=lab_prefix(Path(setup.shared)))).resolve()
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+class WorkerProcess:
+    def __init__(self, subject: Subject[Any], shared: Path) -> None:
+        self._root = Path(tempfile.mkdtemp(prefix=worker_prefix(shared))).resolve()
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        self._connection, theirs = Pipe()
         # A session of its own keeps Ctrl-C from it, so that it is told to stop in one way only.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", setup.bench, str(self._root)],
-            env={**os.environ, LAB_VARIABLE: str(self._root)},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._errors,
-            start_new_session=True,
-        )
-        self._send(msgspec.msgpack.encode(setup))
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "acp_recovery.run.worker_main", str(self._root)],
+                env={**os.environ, WORKER_VARIABLE: str(self._root)},
+                stdin=theirs.fileno(),
+                stdout=self._output,
+                stderr=self._output,
+                start_new_session=True,
+            )
+        with suppress(ConnectionError):
+            self._connection.send((subject, str(shared)))
 
-    def run(self, job: Any) -> Outcome:
-        """`job` is a value that the bench knows, or its MessagePack."""
-        self._send(job if isinstance(job, bytes) else msgspec.msgpack.encode(job))
-        assert self._process.stdout is not None
-        reply = read_frame(self._process.stdout)
-        if reply is None:
-            self._errors.seek(0)
-            said = self._errors.read().decode(errors="replace").strip()[-2000:]
-            raise LabFailed(f"The suite's helper process ended with status {self._process.wait()}. {said}".strip())
-        return msgspec.msgpack.decode(reply, type=Outcome)
+    def run(self, job: Job[Any]) -> JobResult:
+        try:
+            self._connection.send(job)
+            done: JobResult = self._connection.recv()
+        except (EOFError, OSError):
+            status = self._process.wait()
+            self._output.seek(0)
+            said = self._output.read().decode(errors="replace").strip()[-2000:]
+            raise WorkerDied(f"The suite's worker process ended with status {status}. {said}".strip()) from None
+        return done
 
     def interrupt(self) -> None:
-        """Make a `run` in another thread raise LabFailed."""
+        """Ask it to stop. A `run` in another thread then raises WorkerDied."""
         self._process.terminate()
 
     def close(self) -> None:
-        for stream in (self._process.stdin, self._process.stdout, self._errors):
-            with suppress(OSError):
-                assert stream is not None
-                stream.close()
+        self._connection.close()
+        self._output.close()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(20)
         if self._root.exists():
-            kill_dwellers(self._root)
+            kill_processes_under(self._root)
             self._process.kill()
             self._process.wait()
             remove_tree(self._root)
 
-    def __enter__(self) -> "Lab":
-        return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        self.close()
-
-    def _send(self, data: bytes) -> None:
-        assert self._process.stdin is not None
-        with suppress(BrokenPipeError):
-            write_frame(self._process.stdin.fileno(), data)
-
-
-def lab_prefix(shared: Path) -> str:
-    """How the folders of one run's labs begin. They are not inside `shared`, as a socket's path must be short."""
-    return f"acp-lab-{shared.name[-8:]}-"
-
-
-def write_frame(descriptor: int, data: bytes) -> None:
-    left = memoryview(LENGTH.pack(len(data)) + data)
-    while left:
-        left = left[os.write(descriptor, left) :]
-
-
-def read_frame(stream: IO[bytes]) -> bytes | None:
-    head = stream.read(LENGTH.size)
-    if len(head) < LENGTH.size:
-        return None
-    (size,) = LENGTH.unpack(head)
-    data = stream.read(size)
-    return data if len(data) == size else None
+def suite_failure(job: Job[Any], details: str) -> History:
+    """The history of a job in which the suite itself failed."""
+    reason = f"{SUITE_FAILED}, so the {job.header.subject} was not judged. Please report this:\n{details}"
+    return History(job.header, [Abandoned(status="inconclusive", reason=reason)])

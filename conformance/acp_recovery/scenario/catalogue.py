@@ -1,39 +1,40 @@
-"""Scenario files: reading, writing and choosing them."""
+"""Scenario files, for agents and for clients: reading, writing and choosing them."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
-import tomli_w
+import tomlkit
+from msgspec.structs import replace
 
 from acp_recovery import bundled
 from acp_recovery.errors import UsageError
-from acp_recovery.scenario.selecting import select
+from acp_recovery.scenario.client_steps import ClientScenario
 from acp_recovery.scenario.steps import LEVELS, Level, Scenario
+from acp_recovery.text import nearest
 from acp_recovery.tomlfile import read_toml
+
+S = TypeVar("S", bound=Scenario | ClientScenario)
+# Each scenario once, with the value of --scenario that selects it again.
+Chosen = list[tuple[S, str]]
 
 
 def load_scenario(path: Path) -> Scenario:
-    """A scenario's id is the name of its file."""
+    """Read a scenario for an agent. Its id is the name of its file."""
     scenario = read_toml(path, Scenario)
     if scenario.id not in ("", path.stem):
         raise UsageError(f'{path}: id: a scenario is named by its file, so this one is "{path.stem}". Remove the key.')
-    return msgspec.structs.replace(scenario, id=path.stem)
+    return replace(scenario, id=path.stem)
+
+
+def load_client_scenario(path: Path) -> ClientScenario:
+    return replace(read_toml(path, ClientScenario), id=path.stem)
 
 
 def dump_scenario(scenario: Scenario) -> str:
-    fields = msgspec.to_builtins(msgspec.structs.replace(scenario, id=""))
-    steps = fields.pop("step")
-    return "\n".join(
-        [tomli_w.dumps(fields), *("[[step]]\n" + "".join(map(_line, step.items())) for step in steps)]
-    ).lstrip()
-
-
-def _line(field: tuple[str, object]) -> str:
-    # The writer spreads a list over many lines. These hold plain words only, which JSON and TOML write alike.
-    key, value = field
-    return f"{key} = {json.dumps(value)}\n" if isinstance(value, list | tuple) else tomli_w.dumps({key: value})
+    return tomlkit.dumps(msgspec.to_builtins(replace(scenario, id="")))
 
 
 def catalogue() -> list[Scenario]:
@@ -41,10 +42,34 @@ def catalogue() -> list[Scenario]:
     return sorted(scenarios, key=lambda scenario: (LEVELS.index(scenario.level), scenario.id))
 
 
-def choose(patterns: Sequence[str], level: Level) -> list[tuple[Scenario, str]]:
-    """The scenarios that `--scenario` and `--level` ask for, each with the word that selects it again."""
-    chosen = select(patterns, catalogue(), load_scenario, "scenario")
+def client_catalogue() -> list[ClientScenario]:
+    return [load_client_scenario(path) for path in sorted((bundled.SCENARIOS / "client").glob("*.toml"))]
+
+
+def choose(patterns: Sequence[str], level: Level) -> Chosen[Scenario]:
+    """The scenarios for an agent that `--scenario` and `--level` ask for."""
+    chosen = _select(patterns, catalogue(), load_scenario, "scenario")
     within = [pair for pair in chosen if LEVELS.index(pair[0].level) <= LEVELS.index(level)]
     if not within:
         raise UsageError(f"Every scenario that --scenario names is above --level {level}.")
     return within
+
+
+def choose_for_client(patterns: Sequence[str]) -> Chosen[ClientScenario]:
+    return _select(patterns, client_catalogue(), load_client_scenario, "client scenario")
+
+
+def _select(patterns: Sequence[str], known: Sequence[S], load: Callable[[Path], S], noun: str) -> Chosen[S]:
+    """A pattern is a glob over the ids of the `known` scenarios, or the path of a file."""
+    chosen: dict[str, tuple[S, str]] = {}
+    for pattern in patterns or ["*"]:
+        if pattern.endswith(".toml") or "/" in pattern:
+            found = [(load(Path(pattern)), pattern)]
+        else:
+            found = [(scenario, scenario.id) for scenario in known if fnmatchcase(scenario.id, pattern)]
+        if not found:
+            raise UsageError(f'No {noun} matches "{pattern}". {nearest(pattern, [s.id for s in known])}')
+        for scenario, selector in found:
+            if chosen.setdefault(scenario.id, (scenario, selector))[0] != scenario:
+                raise UsageError(f'Two different scenarios are named "{scenario.id}". Rename {selector}.')
+    return list(chosen.values())

@@ -1,16 +1,17 @@
 """What generated scenarios may hold, so that none is made which the agent would have to skip."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import get_args
 
+from acp_recovery.faults import TRANSPORT_FAULTS, Interruption, TransportName, transports_with
 from acp_recovery.scenario import steps
 from acp_recovery.scenario.steps import Recover, Stop, Turn
 
-_TOOL: tuple[tuple[steps.Outcome, ...], ...] = (("ok",),)
+_TOOL: tuple[tuple[steps.ToolOutcome, ...], ...] = (("ok",),)
 
 # Each feature, with a step that needs it and as little else as can be.
 FEATURES: dict[str, steps.Action] = {
-    **{blow: Stop(by=blow) for blow in get_args(steps.Blow)},
+    **{fault: Stop(by=fault) for fault in get_args(Interruption)},
     "script": Turn(answer="Texts and sizes of the suite's choosing."),
     "tools": Turn(tools=_TOOL, at="tool-running", by="cancel"),
     "model-asked": Turn(at="model-asked", by="cancel"),
@@ -36,18 +37,18 @@ FEATURES: dict[str, steps.Action] = {
 class Scope:
     """`without` names the FEATURES to leave out, beside those that the transport or the version lacks."""
 
-    transport: Literal["stdio", "ws"] = "stdio"
+    transport: TransportName = "stdio"
     protocol: int = 1
     without: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
-        if self.transport not in ("stdio", "ws") or self.protocol not in (1, 2):
-            raise ValueError('The transport is "stdio" or "ws", and the protocol is 1 or 2.')
+        if self.transport not in TRANSPORT_FAULTS or self.protocol not in (1, 2):
+            raise ValueError(f"The transport is {' or '.join(TRANSPORT_FAULTS)}, and the protocol is 1 or 2.")
         if unknown := sorted(set(self.without) - FEATURES.keys()):
             raise ValueError(f'"{unknown[0]}" is not a feature. Choose from: {", ".join(FEATURES)}.')
 
     def has(self, feature: str) -> bool:
-        of_other_transport = feature.startswith("ws-" if self.transport == "stdio" else "drop-")
+        of_other_transport = transports_with(feature) and feature not in TRANSPORT_FAULTS[self.transport]
         if feature in steps.TOOL_POINTS and not self.has("tools"):
             return False
         return not (feature in self.without or of_other_transport or (feature == "retry" and self.protocol < 2))

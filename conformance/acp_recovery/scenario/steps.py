@@ -10,8 +10,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from acp_recovery.history.change import DamageKind, TearKind
+from acp_recovery.faults import END_OF_INPUT, DamageKind, Interruption, TearKind
 from acp_recovery.scenario.markers import PATTERN
+from acp_recovery.text import quoted
 
 MAX_TEXT_BYTES = 16 * 1024 * 1024
 MAX_SCENARIO_BYTES = 64 * 1024 * 1024
@@ -22,18 +23,17 @@ Size = Annotated[int, Meta(ge=0, le=MAX_TEXT_BYTES)]
 Ordinal = Annotated[int, Meta(ge=1, le=MAX_TURNS)]
 Level = Literal["restart", "crash", "damage"]
 LEVELS: tuple[Level, ...] = ("restart", "crash", "damage")
-Outcome = Literal["ok", "fail"]
+ToolOutcome = Literal["ok", "fail"]
 
 Point = Literal["mid-request", "model-asked", "mid-stream", "permission", "tool-start", "tool-running", "event"]
-Blow = Literal["kill", "terminate", "drop", "drop-stdin", "drop-stdout", "ws-close", "ws-reset", "ws-half-open"]
 TOOL_POINTS = ("permission", "tool-start", "tool-running")
 
 
-class _Step(Struct, frozen=True, kw_only=True, tag_field="do", forbid_unknown_fields=True, omit_defaults=True):
+class BaseStep(Struct, frozen=True, kw_only=True, tag_field="do", forbid_unknown_fields=True, omit_defaults=True):
     pass
 
 
-class Turn(_Step, frozen=True, tag="turn"):
+class Turn(BaseStep, frozen=True, tag="turn"):
     """One prompt and all that follows from it.
 
     Each list in `tools` is one reply of the model: a remark, then calls made in parallel. A text is filled up to its
@@ -43,7 +43,7 @@ class Turn(_Step, frozen=True, tag="turn"):
     session: str = "main"
     prompt: str = ""
     thought: str = ""
-    tools: tuple[tuple[Outcome, ...], ...] = ()
+    tools: tuple[tuple[ToolOutcome, ...], ...] = ()
     result: str = ""
     answer: str = ""
     prompt_size: Size = 0
@@ -56,7 +56,7 @@ class Turn(_Step, frozen=True, tag="turn"):
     disk_full: bool = False
     at: Point | None = None
     nth: Ordinal = 1
-    by: Blow | Literal["cancel", "model-error"] | None = None
+    by: Interruption | Literal["cancel", "model-error"] | None = None
 
     def __post_init__(self) -> None:
         if (self.at is None) != (self.by is None):
@@ -77,8 +77,8 @@ class Turn(_Step, frozen=True, tag="turn"):
             raise ValueError(f'this turn never reaches "{self.at}" {self.nth} time(s): see `tools` and `nth`')
         if self.by == "model-error" and self.at != "model-asked":
             raise ValueError('by = "model-error" needs at = "model-asked"')
-        if self.at == "mid-request" and self.by not in ("drop-stdin", "ws-close"):
-            raise ValueError('at = "mid-request" needs by = "drop-stdin" or "ws-close"')
+        if self.at == "mid-request" and self.by not in END_OF_INPUT.values():
+            raise ValueError(f'at = "mid-request" needs by = {" or ".join(map(quoted, END_OF_INPUT.values()))}')
 
     @property
     def calls(self) -> int:
@@ -95,13 +95,13 @@ class Turn(_Step, frozen=True, tag="turn"):
         return max(self.prompt_size, self.remark_size, self.result_size, self.answer_size)
 
 
-class Stop(_Step, frozen=True, tag="stop"):
+class Stop(BaseStep, frozen=True, tag="stop"):
     """Ends the agent, or the connection to it, while it is idle. "close" is what an editor does when it quits."""
 
-    by: Blow | Literal["close"] = "close"
+    by: Interruption | Literal["close"] = "close"
 
 
-class Recover(_Step, frozen=True, tag="recover"):
+class Recover(BaseStep, frozen=True, tag="recover"):
     """Asks for a session back. The fault `by` lands when the replay has begun."""
 
     session: str = "main"
@@ -109,44 +109,44 @@ class Recover(_Step, frozen=True, tag="recover"):
     slow_reader: bool = False
     elsewhere: bool = False
     second_owner: bool = False
-    by: Blow | None = None
+    by: Interruption | None = None
 
     def __post_init__(self) -> None:
         if not self.replay and (self.by or self.slow_reader):
             raise ValueError("`by` and `slow_reader` need a replay to land in")
 
 
-class Open(_Step, frozen=True, tag="open"):
+class Open(BaseStep, frozen=True, tag="open"):
     """Creates a session and leaves it empty."""
 
     session: str = "main"
 
 
-class LoadUnknown(_Step, frozen=True, tag="load-unknown"):
+class LoadUnknown(BaseStep, frozen=True, tag="load-unknown"):
     """Asks for a session that never was."""
 
 
-class Configure(_Step, frozen=True, tag="configure"):
+class Configure(BaseStep, frozen=True, tag="configure"):
     """Chooses another mode, and another value for the config options."""
 
     session: str = "main"
 
 
-class Compact(_Step, frozen=True, tag="compact"):
+class Compact(BaseStep, frozen=True, tag="compact"):
     """Runs the agent's own command that summarises the context."""
 
     session: str = "main"
 
 
-class Retry(_Step, frozen=True, tag="retry"):
+class Retry(BaseStep, frozen=True, tag="retry"):
     """Sends the last prompt again, with the same idempotency key."""
 
 
-class Upgrade(_Step, frozen=True, tag="upgrade"):
+class Upgrade(BaseStep, frozen=True, tag="upgrade"):
     """The steps before this one run on the previous release, and the rest on this build."""
 
 
-class Damage(_Step, frozen=True, tag="damage"):
+class Damage(BaseStep, frozen=True, tag="damage"):
     """Damages the stored record of one message of a turn, or of every message.
 
     With `alone`, the scenario is skipped where a call and its result are one record.
@@ -158,26 +158,26 @@ class Damage(_Step, frozen=True, tag="damage"):
     alone: bool = False
 
 
-class Tear(_Step, frozen=True, tag="tear"):
+class Tear(BaseStep, frozen=True, tag="tear"):
     """Leaves the last record of each append-only file as a crash in mid write would."""
 
     kind: TearKind = "half"
 
 
-class Cut(_Step, frozen=True, tag="cut"):
+class Cut(BaseStep, frozen=True, tag="cut"):
     """Keeps the first `keep` records of an append-only store, and with `inside` half of the next."""
 
     keep: Annotated[int, Meta(ge=0)]
     inside: bool = False
 
 
-class Converse(_Step, frozen=True, tag="converse"):
+class Converse(BaseStep, frozen=True, tag="converse"):
     """Short for four turns: one with a thought, a tool that succeeds, a tool that fails, and plain text."""
 
     session: str = "main"
 
 
-class Verify(_Step, frozen=True, tag="verify"):
+class Verify(BaseStep, frozen=True, tag="verify"):
     """Short for: recover, a turn with a tool, a restart, a second recovery, and a last turn."""
 
     session: str = "main"
@@ -232,14 +232,14 @@ class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
 
     def without_faults(self) -> "Scenario":
         """The same conversation in one process, to show what the agent drops or refuses of its own accord."""
-        calm = [
+        kept = [
             replace(action, at=None, by=None, nth=1, unloaded=False, disk_full=False)
             if isinstance(action, Turn)
             else action
             for action in self.actions()
             if isinstance(action, Turn | Configure | Compact)
         ]
-        return Scenario(step=tuple(calm))
+        return Scenario(step=tuple(kept))
 
 
 def _expand(step: Step) -> Iterator[Action]:

@@ -4,14 +4,13 @@ A scenario is a conversation, one to three rounds that each end in a fault, and 
 most of what it costs, so each one mixes many things, and shrinking sorts out which of them mattered.
 """
 
-from collections.abc import Sequence
 from functools import cache
 from typing import Any, TypeVar, get_args
 
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from acp_recovery.history.change import DamageKind, TearKind
+from acp_recovery.faults import END_OF_INPUT, DamageKind, Interruption, TearKind
 from acp_recovery.scenario import steps
 from acp_recovery.scenario.scope import Scope
 from acp_recovery.scenario.steps import Action, Recover, Scenario, Stop, Turn
@@ -66,15 +65,18 @@ def interrupted_turns(draw: st.DrawFn, scope: Scope = _USUAL, session: str = "ma
     turn = draw(turns(scope, session))
     at = draw(_weighted(_points(scope)))
     if at == "mid-request":
-        return replace(turn, at=at, by=_line_cutter(scope))
+        return replace(turn, at=at, by=END_OF_INPUT[scope.transport])
     if at in steps.TOOL_POINTS and not turn.tools:
         turn = replace(turn, tools=(("ok",),))
     times = turn.calls if at in steps.TOOL_POINTS else len(turn.tools) + 1
     if at == "event":
         # The fewest that any agent gives: a request, a reply and an update, and each tool's entry and exit.
         times = 3 * times + 2 * turn.calls
-    others = {"cancel": 0 if at == "event" and _blows(scope) else 3, "model-error": 4 if at == "model-asked" else 0}
-    return replace(turn, at=at, nth=draw(st.integers(1, times)), by=draw(_weighted(_blows(scope) | others)))
+    others = {
+        "cancel": 0 if at == "event" and _interruptions(scope) else 3,
+        "model-error": 4 if at == "model-asked" else 0,
+    }
+    return replace(turn, at=at, nth=draw(st.integers(1, times)), by=draw(_weighted(_interruptions(scope) | others)))
 
 
 @st.composite
@@ -90,7 +92,7 @@ def conversations(draw: st.DrawFn, scope: Scope = _USUAL) -> list[Action]:
         insert(Turn(repeat=draw(_weighted({12: 1, 60: 1, 130: 1, 300: 2}))))
     if scope.has("configure") and draw(_percent(12)):
         # A setting shows only in how a turn with a tool goes, before and after.
-        insert(_probing_turn(scope), steps.Configure(), _probing_turn(scope))
+        insert(_turn_with_tool(scope), steps.Configure(), _turn_with_tool(scope))
     if scope.has("compact") and draw(_percent(10)):
         insert(steps.Compact())
     if draw(_percent(22)):
@@ -102,20 +104,20 @@ def conversations(draw: st.DrawFn, scope: Scope = _USUAL) -> list[Action]:
 
 @st.composite
 def scenarios(draw: st.DrawFn, scope: Scope = _USUAL) -> Scenario:
-    plot = _Plot(draw, scope, draw(conversations(scope)))
+    builder = _ScenarioBuilder(draw, scope, draw(conversations(scope)))
     for left in reversed(range(draw(_weighted({1: 4, 2: 4, 3: 1})))):
-        plot.add_fault()
-        plot.add_recovery(last=not left)
-    return scenario_of(plot.actions)
+        builder.add_fault()
+        builder.add_recovery(last=not left)
+    return scenario_of(builder.actions)
 
 
-class _Plot:
-    """Steps so far. It keeps track of enough for each fault to have something to land on."""
+class _ScenarioBuilder:
+    """Adds faults and recoveries to a conversation. It tracks intact turns, so that each fault has a target."""
 
     def __init__(self, draw: st.DrawFn, scope: Scope, actions: list[Action]) -> None:
         self.actions = actions
         self._draw, self._scope = draw, scope
-        self._harmed: set[int] = set()
+        self._damaged: set[int] = set()
 
     def add_fault(self) -> None:
         has, grown = self._scope.has, len(self._intact("main")) > 1
@@ -127,12 +129,12 @@ class _Plot:
             self._cut: has("tear") and grown,
             self._disturb_replay: has("disturbed-replay") and has("script"),
             self._fill_disk: has("disk-full"),
-            self._contest: has("second-owner"),
+            self._second_owner: has("second-owner"),
             self._prompt_first: 1,
             self._retry: 3 * has("retry"),
         }
         self._draw(_weighted(families))()
-        # A disk that harmed one record has often harmed another.
+        # A disk that damaged one record has often damaged another.
         if isinstance(self.actions[-1], steps.StoreFault) and has("damage") and self._intact():
             for _ in range(self._draw(_weighted({0: 2, 1: 1}))):
                 self._damage()
@@ -151,7 +153,7 @@ class _Plot:
             self.actions += [draw(turns(scope))] if draw(_percent(80)) else []
             return
         others = sorted({getattr(action, "session", "main") for action in self.actions} - {"main"})
-        self.actions += [_probing_turn(scope), *(Turn(session=name) for name in others)]
+        self.actions += [_turn_with_tool(scope), *(Turn(session=name) for name in others)]
         # What a recovery did to the store shows only in the next one.
         if draw(_percent(65)):
             self.actions += [Stop(), self._recover(), Turn()]
@@ -161,7 +163,7 @@ class _Plot:
         return Recover(replay=not resumes, elsewhere=self._scope.has("elsewhere") and self._draw(_percent(8)))
 
     def _stop(self) -> None:
-        ends: dict[Any, int] = {"close": 8, **_blows(self._scope)}
+        ends: dict[Any, int] = {"close": 8, **_interruptions(self._scope)}
         self.actions.append(Stop(by=self._draw(_weighted(ends))))
 
     def _interrupt(self) -> None:
@@ -179,24 +181,24 @@ class _Plot:
             parts |= {"remark": 2, "call": 6, "result": 8}
         kind, of = self._draw(st.sampled_from(get_args(DamageKind))), self._draw(_weighted(parts))
         if of == "every-message":
-            self._harmed.update(intact)
+            self._damaged.update(intact)
             self.actions.append(steps.Damage(kind="body-missing", of=of))
         else:
-            self._harmed.add(number)
+            self._damaged.add(number)
             self.actions.append(steps.Damage(kind=kind, of=of, turn=number))
 
     def _tear(self) -> None:
-        self._harmed.update(max(self._intact(name), default=0) for name in ("main", "other"))
+        self._damaged.update(max(self._intact(name), default=0) for name in ("main", "other"))
         self.actions.append(steps.Tear(kind=self._draw(st.sampled_from(get_args(TearKind)))))
 
     def _cut(self) -> None:
         fewest_records = sum(2 + turn.calls for turn in self._intact("main").values())
-        self._harmed.update(self._intact())
+        self._damaged.update(self._intact())
         keep = self._draw(st.integers(1, fewest_records - 1))
         self.actions.append(steps.Cut(keep=keep, inside=self._draw(st.booleans())))
 
     def _disturb_replay(self) -> None:
-        by = self._draw(_weighted(_blows(self._scope) | {None: 4}))
+        by = self._draw(_weighted(_interruptions(self._scope) | {None: 4}))
         self.actions += [Turn(answer_size=_MORE_THAN_A_PIPE), Stop(), Recover(by=by, slow_reader=by is None)]
 
     def _fill_disk(self) -> None:
@@ -206,7 +208,7 @@ class _Plot:
         self.actions += [Turn()] if self._draw(_percent(60)) else []
         self._stop()
 
-    def _contest(self) -> None:
+    def _second_owner(self) -> None:
         self.actions.append(Recover(second_owner=True))
 
     def _prompt_first(self) -> None:
@@ -223,31 +225,26 @@ class _Plot:
         return {
             number: turn
             for number, turn in enumerate(played, 1)
-            if not (turn.by or turn.disk_full or turn.unloaded or number in self._harmed)
+            if not (turn.by or turn.disk_full or turn.unloaded or number in self._damaged)
             and session in (None, turn.session)
         }
 
 
-def _probing_turn(scope: Scope) -> Turn:
+def _turn_with_tool(scope: Scope) -> Turn:
     return Turn(tools=(("ok",),) if scope.has("tools") else ())
 
 
 def _points(scope: Scope) -> dict[Any, int]:
     points = {point: weight for point, weight in _POINTS.items() if scope.has(point)}
-    return points | ({"mid-request": 1} if scope.has(_line_cutter(scope)) else {})
+    return points | ({"mid-request": 1} if scope.has(END_OF_INPUT[scope.transport]) else {})
 
 
-def _line_cutter(scope: Scope) -> steps.Blow:
-    return "drop-stdin" if scope.transport == "stdio" else "ws-close"
-
-
-def _blows(scope: Scope) -> dict[Any, int]:
-    blows: Sequence[str] = get_args(steps.Blow)
-    return {blow: 5 if blow == "kill" else 1 for blow in blows if scope.has(blow)}
+def _interruptions(scope: Scope) -> dict[Any, int]:
+    return {fault: 5 if fault == "kill" else 1 for fault in get_args(Interruption) if scope.has(fault)}
 
 
 def _weighted(weights: dict[T, Any]) -> st.SearchStrategy[T]:
-    """It shrinks towards the first."""
+    """A choice by weight, which shrinks towards the first key."""
     return st.sampled_from([choice for choice, weight in weights.items() for _ in range(weight)])
 
 

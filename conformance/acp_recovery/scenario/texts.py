@@ -42,6 +42,10 @@ class TurnTexts:
     def last_reply(self) -> int:
         return len(self.step.tools)
 
+    @property
+    def answer(self) -> Label:
+        return Label("answer", self.number, self.last_reply)
+
     def prompt(self) -> str:
         return self._text(Label("user", self.number), self.step.prompt or _USUAL["user"], self.step.prompt_size)
 

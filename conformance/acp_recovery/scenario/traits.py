@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from acp_recovery.faults import transports_with
 from acp_recovery.scenario import steps
 from acp_recovery.scenario.steps import Action, Recover, Scenario, Stop, Turn
 
@@ -93,4 +94,4 @@ def _traits(action: Action) -> Iterator[str]:
         yield _OF_STEP[type(action)]
     yield from (trait for trait, present in marks.items() if present)
     if (by := getattr(action, "by", None)) not in (None, "close"):
-        yield "drop" if str(by).startswith(("drop", "ws-")) else str(by)
+        yield "drop" if transports_with(by) else str(by)

@@ -1,24 +1,24 @@
-"""Store faults for any agent: find the markers on disk, recognise the store by its content, and damage it.
+"""An agent's stored sessions: finding them by their markers, reading them as records, and injecting faults.
 
-`survey`, `on_disk` and `Growth.look` only read, and are safe while the agent runs. The others need it to have ended.
+Finding and reading are safe while the agent runs. A fault needs it to have ended.
 """
 
-from acp_recovery.stores.damaging import damage
-from acp_recovery.stores.files import MAX_FILE_BYTES
-from acp_recovery.stores.records import NotApplicable
-from acp_recovery.stores.search import StoreFile, on_disk, remove, survey
-from acp_recovery.stores.tail import Growth, count_records, cut, tear
+from pathlib import Path
 
-__all__ = [
-    "MAX_FILE_BYTES",
-    "Growth",
-    "NotApplicable",
-    "StoreFile",
-    "count_records",
-    "cut",
-    "damage",
-    "on_disk",
-    "remove",
-    "survey",
-    "tear",
-]
+from acp_recovery.stores.search import marked_files
+from acp_recovery.stores.sqlite import SqliteStore
+from acp_recovery.stores.store import Store
+from acp_recovery.stores.text import TextStore
+
+# In the order in which they may take a file.
+STORE_KINDS: list[type[Store]] = [SqliteStore, TextStore]
+
+
+def find_stores(root: Path) -> list[Store]:
+    """Each store under `root` that holds a message, in a fixed order. A plain-text log is not a store."""
+    stores: list[Store] = []
+    marked = {path for path, _ in marked_files(root)}
+    for kind in STORE_KINDS:
+        stores += kind.find(root, marked)
+        marked -= {path for store in stores for path in (store.path, *store.side_files)}
+    return sorted((store for store in stores if store.entries), key=lambda store: store.path)

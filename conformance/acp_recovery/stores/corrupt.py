@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from acp_recovery.history.change import DamageKind
+from acp_recovery.faults import DamageKind
 from acp_recovery.scenario.markers import Label, find_markers
 from acp_recovery.stores.records import Json, children, labels_of, rebuilt, structure_of, text_of
 
@@ -20,7 +20,7 @@ ACTIONS: dict[DamageKind, str] = {
 _GARBLE = {code: 33 + (code - 33 + 47) % 94 for code in range(33, 127)}
 
 
-def wound(value: Json, kind: DamageKind, targets: Collection[Label]) -> list[Json]:
+def corrupt(value: Json, kind: DamageKind, targets: Collection[Label]) -> list[Json]:
     """What takes the record's place. A record that is text can become unreadable; one inside JSON stays a value."""
     match kind:
         case "removed":
@@ -42,11 +42,11 @@ def wound(value: Json, kind: DamageKind, targets: Collection[Label]) -> list[Jso
             return ["\0" * len(text_of(value))]
 
 
-def wound_row(row: dict[str, str], kind: DamageKind, targets: Collection[Label]) -> list[Json]:
+def corrupt_row(row: dict[str, str], kind: DamageKind, targets: Collection[Label]) -> list[Json]:
     """A row keeps its keys and its other columns: the damage is to each column that holds the text."""
     if kind in ("removed", "duplicated"):
-        return wound(row, kind, targets)
-    cells = {name: wound(cell, kind, targets) if _holds(cell, targets) else [cell] for name, cell in row.items()}
+        return corrupt(row, kind, targets)
+    cells = {name: corrupt(cell, kind, targets) if _holds(cell, targets) else [cell] for name, cell in row.items()}
     return [{name: values[0] for name, values in cells.items() if values}]
 
 

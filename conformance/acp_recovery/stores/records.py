@@ -4,14 +4,15 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from acp_recovery.history.change import EXCERPT_LENGTH, Shape
 from acp_recovery.scenario.markers import Label, labels_in
 
+_SHOWN = 300
+
 Json = Any
-Trail = tuple[str | int, ...]
-"""The way down to a value. It passes through JSON that is nested in a string."""
+JsonPath = tuple[str | int, ...]
+"""The keys and indexes that lead to a value, also through JSON that is nested in a string."""
 
 
 class NotApplicable(Exception):
@@ -20,34 +21,11 @@ class NotApplicable(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """A line, a row or a whole file. It is one record, or a container of several."""
+    """A line, a row or a whole file. It is one record, or holds several."""
 
-    table: str
-    """Empty, except in a database."""
+    place: tuple[Path, str]  # the file, folder or table that it shares with its neighbours
     where: str
-    value: str | dict[str, str]
-    """The text; for a row, the text of each column that holds a marker."""
-
-
-Edits = Mapping[Entry, list[Json]]
-"""What takes the place of each entry: no value removes it, two duplicate it."""
-
-
-@dataclass(frozen=True)
-class Rewrite:
-    content: bytes | None
-    """None removes the file."""
-    side_effects: tuple[tuple[Entry, Json], ...] = ()
-    """Other entries that the store itself changed in response, with what became of them."""
-
-
-class Store(Protocol):
-    path: Path
-    shape: Shape
-    entries: list[Entry]
-
-    def rewrite(self, edits: Edits) -> Rewrite:
-        """The file as it would be with these edits. Nothing is written."""
+    value: str | dict[str, str]  # the text, or for a row the text of each column that holds a marker
 
 
 def text_of(value: Json) -> str:
@@ -80,25 +58,25 @@ def rebuilt(original: Json, items: Iterable[tuple[str | int, Json]]) -> Json:
 
 
 def is_one_record(labels: Iterable[Label]) -> bool:
-    """A prompt, or parts of what followed it, but neither both nor several turns. A title may ride along."""
+    """Whether they are one prompt, or parts of the response to one. A side reply, such as a title, does not count."""
     return len({(label.turn, label.kind == "user") for label in labels if label.kind != "aside"}) <= 1
 
 
-def records_in(value: Json, trail: Trail = ()) -> Iterator[tuple[Trail, Json]]:
+def records_in(value: Json, keys: JsonPath = ()) -> Iterator[tuple[JsonPath, Json]]:
     """The outermost values that are one record. Plain text that spans several, such as a summary, is none."""
     labels = labels_of(value)
     if not labels:
         return
     structure = structure_of(value)
-    is_list_of_records = isinstance(structure, list) and bool(trail) and isinstance(trail[-1], str)
+    is_list_of_records = isinstance(structure, list) and bool(keys) and isinstance(keys[-1], str)
     if is_one_record(labels) and not is_list_of_records:
-        yield trail, value
+        yield keys, value
     elif structure is not None:
         for key, child in children(structure):
-            yield from records_in(child, (*trail, key))
+            yield from records_in(child, (*keys, key))
 
 
-def replaced(value: Json, edits: Mapping[Trail, list[Json]]) -> list[Json]:
+def replaced(value: Json, edits: Mapping[JsonPath, list[Json]]) -> list[Json]:
     """What takes the place of `value` when the records at these trails are replaced."""
     if () in edits:
         return edits[()]
@@ -106,26 +84,27 @@ def replaced(value: Json, edits: Mapping[Trail, list[Json]]) -> list[Json]:
         return [value]
     items: list[tuple[str | int, Json]] = []
     for key, child in children(structure_of(value) or []):
-        values = replaced(child, {trail[1:]: new for trail, new in edits.items() if trail[0] == key})
+        values = replaced(child, {keys[1:]: new for keys, new in edits.items() if keys[0] == key})
         if len(values) > 1 and isinstance(key, str):
             raise NotApplicable(f"the record is stored under the key {key!r}, which cannot occur twice")
         items += [(key, new) for new in values]
     return [rebuilt(value, items)]
 
 
-def describe(entry: Entry, trail: Trail) -> str:
-    inner = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in trail).removeprefix(".")
+def describe(entry: Entry, keys: JsonPath) -> str:
+    inner = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in keys).removeprefix(".")
     return printable(", ".join(filter(None, [entry.where, inner]))) or "the whole file"
 
 
 def printable(text: str) -> str:
-    """Without lone surrogates, which a history file could not hold."""
+    """The text without lone surrogates, which a history file could not hold."""
     return text.encode(errors="replace").decode()
 
 
-def excerpts(before: str, after: str) -> tuple[str, str]:
+def around_difference(before: str, after: str) -> tuple[str, str]:
+    """The same short stretch of both texts, starting just ahead of their first difference."""
     start = 0
-    if max(len(before), len(after)) > EXCERPT_LENGTH:
+    if max(len(before), len(after)) > _SHOWN:
         differences = (index for index, (old, new) in enumerate(zip(before, after, strict=False)) if old != new)
-        start = max(0, next(differences, min(len(before), len(after))) - EXCERPT_LENGTH // 3)
-    return printable(before[start : start + EXCERPT_LENGTH]), printable(after[start : start + EXCERPT_LENGTH])
+        start = max(0, next(differences, min(len(before), len(after))) - _SHOWN // 3)
+    return printable(before[start : start + _SHOWN]), printable(after[start : start + _SHOWN])

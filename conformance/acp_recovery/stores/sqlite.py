@@ -1,24 +1,29 @@
 """SQLite stores. SQLite only ever opens a private copy, so it can follow no link and disturb no running agent."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from acp_recovery.history.change import Shape
 from acp_recovery.scenario.markers import PATTERN
 from acp_recovery.stores import files
-from acp_recovery.stores.records import Edits, Entry, Json, NotApplicable, Rewrite
+from acp_recovery.stores.records import Entry, Json, NotApplicable
+from acp_recovery.stores.store import Copy, Edits, Store
 
-HEADER = b"SQLite format 3\0"
-SIDE_SUFFIXES = ("-wal", "-shm", "-journal")
+_HEADER = b"SQLite format 3\0"
+_SIDE_SUFFIXES = ("-wal", "-shm", "-journal")
 _SHADOW_SUFFIXES = ("content", "data", "idx", "docsize", "config", "segments", "segdir", "stat")
 
 
-def side_files(path: Path) -> list[Path]:
-    return [path.with_name(path.name + suffix) for suffix in SIDE_SUFFIXES]
+def _is_database(path: Path) -> bool:
+    try:
+        with files.open_plain(path) as file:
+            return file.read(len(_HEADER)) == _HEADER
+    except OSError:
+        return False
 
 
 def _quoted(name: str) -> str:
@@ -46,7 +51,7 @@ class _Row:
 
 
 def _tables(connection: sqlite3.Connection) -> Iterator[_Table]:
-    """Without full-text indexes and their shadow tables, which the agent's own triggers keep in step."""
+    """The tables, except full-text indexes and their shadow tables, which the agent's triggers keep in step."""
     listed = connection.execute("SELECT name, rootpage FROM sqlite_master WHERE type = 'table'").fetchall()
     shadows = {f"{name}_{suffix}" for name, page in listed if not page for suffix in _SHADOW_SUFFIXES}
     for name, page in listed:
@@ -80,7 +85,7 @@ def _marked_rows(connection: sqlite3.Connection) -> dict[_Row, dict[str, str]]:
 
 
 def _edit(connection: sqlite3.Connection, row: _Row, old: Json, values: list[Json]) -> None:
-    """OR ABORT overrides a table's own conflict clause, which could quietly drop this row or another."""
+    # OR ABORT overrides a table's own conflict clause, which could quietly drop this row or another.
     table = _quoted(row.table.name)
     if not values:
         connection.execute(f"DELETE FROM {table} WHERE {row.condition}", row.key)
@@ -100,18 +105,25 @@ def _edit(connection: sqlite3.Connection, row: _Row, old: Json, values: list[Jso
         connection.execute(f"UPDATE OR ABORT {table} SET {settings} WHERE {row.condition}", [*cells, *row.key])
 
 
-class Database:
-    """Raises sqlite3.Error for a file that cannot be read as one."""
+class SqliteStore(Store):
+    """A database. It has no entries if it cannot be read, or if a side file is out of reach."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.shape: Shape = "sqlite"
-        with self._copy() as (connection, _):
-            self._rows = {
-                Entry(row.table.name, f"table {row.table.name}, row {', '.join(map(str, row.key))}", cells): row
-                for row, cells in _marked_rows(connection).items()
-            }
+    def __init__(self, root: Path, path: Path) -> None:
+        super().__init__(root, path, "sqlite")
+        self.side_files = [path.with_name(path.name + suffix) for suffix in _SIDE_SUFFIXES]
+        self._rows: dict[Entry, _Row] = {}
+        if all(files.may_touch(root, side) for side in self.side_files if os.path.lexists(side)):
+            with suppress(sqlite3.Error), self._copy() as (connection, _):
+                for row, cells in _marked_rows(connection).items():
+                    where = f"table {row.table.name}, row {', '.join(map(str, row.key))}"
+                    self._rows[Entry((path, row.table.name), where, cells)] = row
         self.entries = list(self._rows)
+
+    @classmethod
+    def find(cls, root: Path, marked: set[Path]) -> Iterator[Store]:
+        # After a kill, the rows may be in a side file alone.
+        mains = {Path(str(path).removesuffix(suffix)) for path in marked for suffix in ("", *_SIDE_SUFFIXES)}
+        return (cls(root, path) for path in mains if _is_database(path))
 
     @contextmanager
     def _copy(self) -> Iterator[tuple[sqlite3.Connection, Path]]:
@@ -125,8 +137,7 @@ class Database:
                 connection.execute("PRAGMA synchronous = OFF")
                 yield connection, copy
 
-    def rewrite(self, edits: Edits) -> Rewrite:
-        """The content includes the WAL, so the side files must go when it is written."""
+    def changed_copy(self, edits: Edits) -> Copy:
         with self._copy() as (connection, copy):
             try:
                 for statement in ("PRAGMA foreign_keys = ON", "PRAGMA secure_delete = ON", "BEGIN"):
@@ -144,4 +155,4 @@ class Database:
         for entry, values in edits.items():
             if entry not in changed and (len(values) < 2 or list(now.values()).count(values[0]) < 2):
                 raise NotApplicable(f"a trigger in {self.path.name} undoes the change to {entry.where}")
-        return Rewrite(content, tuple((entry, value) for entry, value in changed.items() if entry not in edits))
+        return Copy(content, tuple((entry, value) for entry, value in changed.items() if entry not in edits))

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from acp_recovery.history.change import Change, TearKind
+from acp_recovery.faults import TearKind
+from acp_recovery.history.events import Change
 from acp_recovery.scenario.markers import Label, labels_in
 from acp_recovery.stores import files, search
-from acp_recovery.stores.records import NotApplicable, excerpts, is_one_record, printable
+from acp_recovery.stores.records import NotApplicable, around_difference, is_one_record, printable
 from acp_recovery.stores.text import is_json_lines, split_lines
 
 _NO_FILE = "no store file was seen to grow by appending"
@@ -21,7 +22,7 @@ _ACTIONS: dict[TearKind, str] = {
 }
 
 
-class _Sight(NamedTuple):
+class _FileState(NamedTuple):
     inode: int
     size: int
     digest: bytes
@@ -39,14 +40,14 @@ class Growth:
     """Learns which JSON Lines files grow by appending. A copy of it serves for a restored copy of the sandbox."""
 
     appended: set[str] = field(default_factory=set)
-    _seen: dict[str, _Sight] = field(default_factory=dict, repr=False)
+    _seen: dict[str, _FileState] = field(default_factory=dict, repr=False)
     _pins: dict[str, _Pin] = field(default_factory=dict, repr=False, compare=False)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_pins": {}}
 
     def look(self, root: Path) -> None:
-        """Call it after each turn."""
+        """Compare each file with the last look. Call it after each turn."""
         seen, pins = {}, {}
         for path, _ in search.marked_files(root):
             name = str(path.relative_to(root))
@@ -59,7 +60,7 @@ class Growth:
                     pins[name] = _Pin(file.fileno())
             except OSError:
                 continue
-            seen[name] = _Sight(inode, len(content), hashlib.sha256(content).digest())
+            seen[name] = _FileState(inode, len(content), hashlib.sha256(content).digest())
             if last := self._seen.get(name):
                 # A copy has no pins, and there a new inode only means that the sandbox was restored.
                 replaced = inode != last.inode and name in self._pins
@@ -70,7 +71,7 @@ class Growth:
         self._seen, self._pins = seen, pins
 
     def forget_content(self, name: str) -> None:
-        """So that the next look does not take a fault for the agent's own rewriting."""
+        """Forget a file's last state, so that the next look does not take a fault for the agent's own rewriting."""
         self._seen.pop(name, None)
 
 
@@ -84,11 +85,11 @@ class _Log:
         return [index for index, line in enumerate(self.lines) if line.strip()]
 
     def messages(self) -> set[Label]:
-        """Those with a line of their own, which a log of whole requests lacks."""
+        """The messages that have a line of their own. A log of whole requests has none."""
         return {label for labels in map(labels_in, self.lines) if is_one_record(labels) for label in labels}
 
     def lost_from(self, index: int) -> list[Label]:
-        """A snapshot of the conversation is not the record of the messages that earlier lines still hold."""
+        """The messages that go with the lines from `index` on, except copies in a snapshot of earlier lines."""
         kept = set(labels_in("".join(self.lines[:index])))
         lost = (
             label
@@ -105,20 +106,16 @@ def _logs(root: Path, growth: Growth) -> list[_Log]:
     return [log for log in logs if log.records]
 
 
-def _main_log(root: Path, growth: Growth) -> _Log | None:
-    return max(_logs(root, growth), key=lambda log: len(log.messages()), default=None)
-
-
 def _replace_end(root: Path, growth: Growth, log: _Log, index: int, end: bytes, action: str) -> Change:
     files.write(root, root / log.name, files.as_bytes("".join(log.lines[:index])) + end)
     growth.forget_content(log.name)
     where = f"line {index + 1}" if index == log.records[-1] else f"lines {index + 1} to {len(log.lines)}"
-    before, after = excerpts("".join(log.lines[index:]), files.as_text(end))
+    before, after = around_difference("".join(log.lines[index:]), files.as_text(end))
     return Change(printable(log.name), "json-lines", where, action, log.lost_from(index), before, after)
 
 
 def _torn(line: str, kind: TearKind) -> bytes:
-    """In bytes, as a crash does not mind the edges of characters."""
+    """What a torn write leaves of a line. It works on bytes, because a crash can split a character."""
     content = files.as_bytes(line)
     half = content[: len(content) // 2]
     return {"half": half, "no-newline": content.rstrip(b"\r\n"), "nuls": half.ljust(len(content), b"\0")}[kind]
@@ -139,7 +136,7 @@ def tear(root: Path, growth: Growth, kind: TearKind) -> list[Change]:
 
 def cut(root: Path, growth: Growth, keep: int, inside: bool) -> list[Change]:
     """Keeps the first `keep` records of the appended file with the most messages, and half of the next if `inside`."""
-    log = _main_log(root, growth)
+    log = max(_logs(root, growth), key=lambda log: len(log.messages()), default=None)
     if log is None:
         raise NotApplicable(_NO_FILE)
     if not 0 <= keep < len(log.records):
@@ -148,9 +145,3 @@ def cut(root: Path, growth: Growth, keep: int, inside: bool) -> list[Change]:
     end = _torn(log.lines[index], "half") if inside else b""
     action = f"cut the file {'inside' if inside else 'ahead of'} record {keep + 1}"
     return [_replace_end(root, growth, log, index, end, action)]
-
-
-def count_records(root: Path, growth: Growth) -> int:
-    """In the file that `cut` would cut; 0 if there is none."""
-    log = _main_log(root, growth)
-    return len(log.records) if log else 0

@@ -1,9 +1,6 @@
 """A connection of the suite whose every message goes into the history."""
 
 import asyncio
-import re
-
-import msgspec
 
 from acp_recovery.history.events import Connected, Disconnected, Garbage, Received, Sent
 from acp_recovery.history.recorder import Recorder
@@ -11,46 +8,36 @@ from acp_recovery.protocol.channel import Channel
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.protocol.peer import Peer
 
-_PADDING = re.compile(rb"la la [la ]{200,}")
-
-
-def padding(size: int) -> str:
-    """Filler, which the history does not keep."""
-    return "la " * (size // 3)
-
 
 class RecordedPeer(Peer):
-    """It is `ending` once the suite has chosen to end it."""
+    """One end of a connection, which listens from the start. It is `ending` once the suite has chosen to end it."""
 
-    def __init__(self, channel: Channel, number: int, recorder: Recorder) -> None:
+    def __init__(self, channel: Channel, number: int, recorder: Recorder, process: int = 0) -> None:
         super().__init__(channel)
         self.number, self.recorder, self.ending = number, recorder, False
-        recorder.add(Connected, connection=number, process=0)
+        recorder.add(Connected, connection=number, process=process)
         self._listening = asyncio.create_task(self._listen())
 
+    def record(self, kind: type[Sent | Received], message: Json) -> None:
+        self.recorder.add(kind, connection=self.number, message=message)
+
     async def send(self, message: Json) -> None:
-        if self.ending or self.closed.is_set():
-            raise BrokenPipeError("the connection has ended")
-        self.recorder.add(Sent, connection=self.number, message=self._abridged(message))
+        self.record(Sent, message)
         await super().send(message)
 
     def on_message(self, message: Json) -> None:
-        self.recorder.add(Received, connection=self.number, message=self._abridged(message))
+        self.record(Received, message)
 
     def on_garbage(self, data: bytes, reason: str) -> None:
         self.recorder.add(Garbage, connection=self.number, reason=reason, excerpt=data[:200].decode(errors="replace"))
 
     async def discard(self) -> None:
+        """Stop listening and answering, without telling the other side."""
         self.ending = True
         tasks = [self._listening, *self._handlers]
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
-
-    def _abridged(self, message: Json) -> Json:
-        data, cuts = _PADDING.subn(lambda run: b"[%d bytes of padding] " % len(run[0]), msgspec.json.encode(message))
-        self.recorder.count_bytes(len(data))
-        return msgspec.json.decode(data, type=Json) if cuts else message
 
     async def _listen(self) -> None:
         try:

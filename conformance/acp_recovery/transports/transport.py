@@ -1,18 +1,24 @@
-"""Channels that can be broken: a process's pipes, and a WebSocket that runs through the fault proxy."""
+"""What each transport provides. A transport is one module with a subclass of `Transport`, listed in `TRANSPORTS`."""
 
 import asyncio
-import subprocess
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from typing import ClassVar, TypeGuard
 
-from acp_recovery.protocol.channel import Channel, LineChannel
-from acp_recovery.protocol.jsonrpc import MAX_MESSAGE_BYTES
-from acp_recovery.protocol.websocket import WebSocketChannel
-from acp_recovery.transports.proxy import Link
+from acp_recovery.config.target import Target
+from acp_recovery.faults import TRANSPORT_FAULTS, FaultKind, Interruption, TransportFault
+from acp_recovery.history.recorder import Recorder
+from acp_recovery.isolation.process import Process
+from acp_recovery.protocol.channel import Channel
+from acp_recovery.protocol.jsonrpc import Json
+
+# Serves one client until it leaves. The second argument ends the connection as the agent's death would.
+Accept = Callable[[Channel, Callable[[], None]], Awaitable[None]]
 
 
-class Breakable(ABC):
-    """While it is paused nothing is received, not even what had arrived, and the other side's writes back up."""
+class BreakableChannel(ABC):
+    """A channel that can suffer faults. While it is paused nothing is received, and the other side's writes back up."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
@@ -38,93 +44,51 @@ class Breakable(ABC):
 
     @abstractmethod
     async def close(self) -> None:
-        """As a client does when it is done."""
+        """Close it as a client does when it is done."""
 
     @abstractmethod
     async def cut(self, data: bytes) -> None:
         """Send the first half of a message, and then the end of the stream."""
 
     @abstractmethod
-    async def drop(self, how: str) -> None: ...
+    async def drop(self, fault: TransportFault) -> None: ...
 
     @abstractmethod
     def discard(self) -> None:
-        """Let go of it, with no word to the other side."""
+        """Release it without telling the other side."""
 
 
-class Pipes(Breakable):
-    def __init__(self, channel: LineChannel, output: asyncio.ReadTransport) -> None:
-        super().__init__(channel)
-        self._input, self._output = channel.writer, output
+class Transport(ABC):
+    """Connects to the agent's processes for the length of one scenario.
 
-    @classmethod
-    async def of(cls, process: subprocess.Popen[bytes]) -> "Pipes":
-        loop = asyncio.get_running_loop()
-        reader = asyncio.StreamReader(limit=MAX_MESSAGE_BYTES)
-        output, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), process.stdout)
-        pipe, flow = await loop.connect_write_pipe(
-            lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), process.stdin
-        )
-        return cls(LineChannel(reader, asyncio.StreamWriter(pipe, flow, None, loop)), output)
+    `advice` is for an agent that never answers. `agent_death` is the fault that a client sees when its agent dies.
+    """
 
-    def pause(self) -> None:
-        super().pause()
-        self._output.pause_reading()
+    advice: ClassVar[str]
+    agent_death: ClassVar[Interruption]
 
-    def resume(self) -> None:
-        super().resume()
-        self._output.resume_reading()
+    def __init__(self, target: Target, recorder: Recorder) -> None:
+        self.target, self.recorder = target, recorder
 
-    async def close(self) -> None:
-        self._input.close()
+    def can_suffer(self, fault: FaultKind) -> TypeGuard[TransportFault]:
+        return fault in TRANSPORT_FAULTS[self.target.transport]
 
-    async def cut(self, data: bytes) -> None:
-        self._input.write(data[: len(data) // 2])
-        self._input.close()
+    def seconds_to_notice(self, fault: FaultKind) -> float:
+        """How long after this fault the agent may still take the old connection for a live one."""
+        return 0.0
 
-    async def drop(self, how: str) -> None:
-        if how != "drop-stdin":
-            self._output.close()
-        if how != "drop-stdout":
-            self._input.close()
+    def variables(self) -> dict[str, str]:
+        """What to fill into the command of a new process, such as its port."""
+        return {}
 
-    def discard(self) -> None:
-        self._output.close()
-        if not self._input.is_closing() or self._input.transport.get_write_buffer_size():
-            self._input.transport.abort()
+    @abstractmethod
+    async def connect(self, process: Process | None, variables: dict[str, str]) -> BreakableChannel:
+        """Connect to the process that was started with `variables`, or with None to a running agent."""
 
+    async def release(self) -> None:  # noqa: B027
+        """Drop what is left of all connections. Another may be made afterwards."""
 
-class ProxiedSocket(Breakable):
-    def __init__(self, channel: WebSocketChannel, link: Link) -> None:
-        super().__init__(channel)
-        self._socket, self._link = channel.socket, link
-
-    def pause(self) -> None:
-        super().pause()
-        self._link.pause()
-
-    def resume(self) -> None:
-        super().resume()
-        self._link.resume()
-
-    async def close(self) -> None:
-        await self._channel.close()
-
-    async def cut(self, data: bytes) -> None:
-        done = self._link.cut_mid_frame()
-        with suppress(ConnectionError, TimeoutError):
-            async with asyncio.timeout(5):
-                await self.send(data)
-                await done.wait()
-
-    async def drop(self, how: str) -> None:
-        if how == "ws-close":
-            self._link.resume()
-            await self.close()
-        elif how == "ws-half-open":
-            self._link.half_open()
-        else:
-            self._link.reset()
-
-    def discard(self) -> None:
-        self._socket.transport.abort()
+    @staticmethod
+    @abstractmethod
+    def serve(accept: Accept) -> AbstractAsyncContextManager[Json]:
+        """Listen as an agent, to test a client. It gives the address, in the form that a driver's `open` takes."""

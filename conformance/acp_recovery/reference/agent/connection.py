@@ -165,7 +165,7 @@ class Connection(Peer):
         return (dig(outcome, "outcome"), dig(outcome, "optionId")) == ("selected", "allow")
 
     def after_response(self, sending: Awaitable[None]) -> None:
-        """A task starts only once its maker waits, and a handler next waits after its response is written."""
+        """Send after the response: the new task starts when the handler next waits, which is after it has responded."""
 
         async def send() -> None:
             try:
@@ -173,9 +173,7 @@ class Connection(Peer):
             except ConnectionError:
                 self.agent.log("the client left before an update was sent")
 
-        task = asyncio.create_task(send())
-        self._handlers.add(task)
-        task.add_done_callback(self._handlers.discard)
+        self.spawn(send())
 
     async def wind_down(self) -> None:
         """The client is gone or has sent its last request: answer what can be answered, and free its sessions."""

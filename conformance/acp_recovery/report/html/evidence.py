@@ -7,12 +7,12 @@ import msgspec
 
 from acp_recovery.errors import UsageError
 from acp_recovery.history import events as ev
-from acp_recovery.history.change import Change
+from acp_recovery.history.events import Change
 from acp_recovery.history.file import parse_history
 from acp_recovery.report.html.sides import Sides, sides_of
-from acp_recovery.report.html.timeline import LANES, Step, timeline
-from acp_recovery.report.model import Finding, Result
-from acp_recovery.text import clipped
+from acp_recovery.report.html.timeline import LANES, TimelineEntry, timeline
+from acp_recovery.results import Finding, Result
+from acp_recovery.text import excerpt
 
 _LONGEST_EVENT = 600
 _MOST_CHANGES = 3
@@ -23,7 +23,7 @@ class Evidence:
     """`offences` has, for each offending event, its findings and the event as the history holds it."""
 
     lanes: tuple[str, ...] = ()
-    steps: list[Step] = field(default_factory=list)
+    steps: list[TimelineEntry] = field(default_factory=list)
     steps_after: int = 0
     offences: dict[int, tuple[list[Finding], str]] = field(default_factory=dict)
     sides: list[Sides] = field(default_factory=list)
@@ -38,7 +38,9 @@ def evidence_for(result: Result, folder: Path) -> Evidence:
         history = _read_leniently((folder / result.history).read_bytes())
         for finding in (finding for finding in result.findings if 0 <= finding.event < len(history.events)):
             raw = msgspec.json.encode(history.events[finding.event])[: _LONGEST_EVENT * 4].decode(errors="ignore")
-            evidence.offences.setdefault(finding.event, ([], clipped(raw, _LONGEST_EVENT)))[0].append(finding)
+            evidence.offences.setdefault(finding.event, ([], excerpt(raw, _LONGEST_EVENT, keep_lines=True)))[0].append(
+                finding
+            )
         evidence.lanes = LANES[history.header.subject]
         evidence.steps, evidence.steps_after = timeline(history, evidence.offences)
         faults = (event for event in history.events if isinstance(event, ev.Fault))

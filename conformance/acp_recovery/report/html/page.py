@@ -3,16 +3,18 @@
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
 
 from acp_recovery.report import wording
 from acp_recovery.report.causes import causes_of
-from acp_recovery.report.model import Report, Result
+from acp_recovery.report.html.evidence import evidence_for
+from acp_recovery.report.model import Report
+from acp_recovery.results import Result
 from acp_recovery.scenario.steps import LEVELS
-from acp_recovery.text import clipped, counted, harmless
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
+from acp_recovery.text import counted, excerpt, harmless
 
 # With the rest of the page, which is bounded by the next two, this stays under 5 MB.
 EVIDENCE_BYTES = 3_000_000
@@ -46,10 +48,6 @@ def _has_evidence(result: Result) -> bool:
 
 def _sections(report: Report, folder: Path, places: dict[str, int]) -> dict[str, str]:
     """New failures come first, so they are the last to be left out."""
-    from markupsafe import Markup
-
-    from acp_recovery.report.html.evidence import evidence_for
-
     sections: dict[str, str] = {}
     room = EVIDENCE_BYTES
     for result in sorted(filter(_has_evidence, report.results), key=lambda result: (result.accepted, result.status)):
@@ -64,12 +62,10 @@ def _sections(report: Report, folder: Path, places: dict[str, int]) -> dict[str,
 
 
 @cache
-def _environment() -> "Environment":
-    import jinja2
-
+def _environment() -> jinja2.Environment:
     def as_text(value: Any) -> Any:
         plain = isinstance(value, str) and not hasattr(value, "__html__")
-        return clipped(harmless(value[: _LONGEST_TEXT + 1]), _LONGEST_TEXT) if plain else value
+        return excerpt(harmless(value[: _LONGEST_TEXT + 1]), _LONGEST_TEXT, keep_lines=True) if plain else value
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from acp_recovery.history.agent_view import Story
-from acp_recovery.history.episodes import Recovery
+from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.client_view import ClientView
 from acp_recovery.history.events import History
-from acp_recovery.history.expected import Debt
+from acp_recovery.history.expected import Expected
+from acp_recovery.history.session_requests import Recovery
 from acp_recovery.history.transcript import ShownCall, Transcript, unmarked
 from acp_recovery.report.html.timeline import unmarked_excerpt
-from acp_recovery.report.model import Finding
-from acp_recovery.rules.client import ClientStory
+from acp_recovery.results import Finding
 from acp_recovery.scenario.markers import Label, find_markers, labels_in
 
 MOST_ROWS = 24
@@ -46,19 +46,19 @@ class Sides:
 def sides_of(history: History, findings: Sequence[Finding]) -> list[Sides]:
     """One table for each of the first two recoveries that have a finding."""
     if history.header.subject == "client":
-        tables = [_of_client(ClientStory(history.events), finding) for finding in findings[:1]]
+        tables = [_of_client(ClientView(history.events), finding) for finding in findings[:1]]
     else:
-        story = Story.of(history)
+        view = AgentView(history)
         about: dict[Recovery, list[Finding]] = {}
-        for finding in findings if story.recoveries else ():
-            before = [recovery for recovery in story.recoveries if recovery.at <= finding.event]
-            about.setdefault(before[-1] if before else story.recoveries[0], []).append(finding)
-        tables = [_of_agent(story, recovery, found) for recovery, found in list(about.items())[:2]]
+        for finding in findings if view.recoveries else ():
+            before = [recovery for recovery in view.recoveries if recovery.at <= finding.event]
+            about.setdefault(before[-1] if before else view.recoveries[0], []).append(finding)
+        tables = [_of_agent(view, recovery, found) for recovery, found in list(about.items())[:2]]
     return [Sides(table.title, table.heads, _shortened(table.rows)) for table in tables if table.rows]
 
 
-def _of_agent(story: Story, recovery: Recovery, findings: list[Finding]) -> Sides:
-    debt, broken = Debt(story, recovery), {finding.rule for finding in findings}
+def _of_agent(view: AgentView, recovery: Recovery, findings: list[Finding]) -> Sides:
+    expected, broken = Expected(view, recovery), {finding.rule for finding in findings}
     live: dict[Label, Cell] = {}
     for turn in (turn for turn in recovery.earlier if turn.number):
         live[Label("user", turn.number)] = Cell(unmarked_excerpt(turn.prompt))
@@ -78,9 +78,9 @@ def _of_agent(story: Story, recovery: Recovery, findings: list[Finding]) -> Side
             else "the call, not the tool's own result"
         )
 
-    lacks = {message.label for message in debt.messages if message.marked and "replay-whole" in broken}
-    lacks |= set(debt.calls if "tools-replayed" in broken else ())
-    forgot = set(labels_in(" ".join(debt.context)) if "context-whole" in broken else ())
+    lacks = {message.label for message in expected.messages if message.marked and "replay-whole" in broken}
+    lacks |= set(expected.calls if "tools-replayed" in broken else ())
+    forgot = set(labels_in(" ".join(expected.context)) if "context-whole" in broken else ())
     no_replay = "absent" if recovery.succeeded and recovery.replays else "no replay"
     _number(live, replayed, got)
     rows = [
@@ -93,7 +93,7 @@ def _of_agent(story: Story, recovery: Recovery, findings: list[Finding]) -> Side
                     label, Cell("absent" if requests else "no request", flag="offends" if label in forgot else "absent")
                 ),
             ],
-            label in debt.damaged,
+            label in expected.damaged,
         )
         for label in _in_order({*live, *replayed, *got})
     ]
@@ -103,12 +103,12 @@ def _of_agent(story: Story, recovery: Recovery, findings: list[Finding]) -> Side
     rows += [Row(name, [Cell("", flag="absent"), cell, Cell("", flag="absent")]) for name, cell in extras]
     _mark(rows, findings)
     ending = "" if recovery.succeeded else ", which did not succeed"
-    title = f"Recovery {story.recoveries.index(recovery) + 1}: {recovery.method}{ending}"
+    title = f"Recovery {view.recoveries.index(recovery) + 1}: {recovery.method}{ending}"
     return Sides(title, ("Live", "Replayed", "The model got"), rows)
 
 
-def _of_client(story: ClientStory, finding: Finding) -> Sides:
-    turns = [turn for turn in story.turns if turn.at <= finding.event]
+def _of_client(view: ClientView, finding: Finding) -> Sides:
+    turns = [turn for turn in view.turns if turn.at <= finding.event]
     if not turns:
         return Sides("", ("", "", ""))
     last = turns[-1]
@@ -121,7 +121,7 @@ def _of_client(story: ClientStory, finding: Finding) -> Sides:
                 live.setdefault(label, cell)
             elif label in live:
                 live[label] = Cell(f"{live[label].text} (shown again in turn {turn.number})", flag="offends")
-    restores = [restore for restore in story.restores if restore.at <= (last.ended_at or finding.event)]
+    restores = [restore for restore in view.restores if restore.at <= (last.ended_at or finding.event)]
     replayed = _in_text("".join(restore.replay) for restore in restores[-1:])
     got = _in_text(prompt.text for prompt in prompts[-1:])
     _number(live, replayed, got)
@@ -141,7 +141,7 @@ def _shown(transcript: Transcript, calls: dict[Label, ShownCall]) -> dict[Label,
         usual = {"answer": "agent"}.get(label.kind, label.kind)
         remarks += [f"as {role} text" for role in sorted(seen.roles) if role != usual]
         text = _remarked(unmarked_excerpt(transcript.said(label)), remarks)
-        cells.setdefault(label, Cell(text, events=sorted(spot.at for spot in seen.begins + seen.ends)))
+        cells.setdefault(label, Cell(text, events=sorted(position.at for position in seen.begins + seen.ends)))
     return dict(sorted(cells.items(), key=lambda pair: min(pair[1].events)))
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 
 from acp_recovery.history import events as ev
-from acp_recovery.history.client_events import DRIVER
+from acp_recovery.history.events import DRIVER
 from acp_recovery.protocol.jsonrpc import Json, dig
 from acp_recovery.protocol.updates import Other, State, Text, ToolUpdate, read_update, text_of
 from acp_recovery.scenario.markers import PATTERN, labels_in
-from acp_recovery.text import counted, one_line
+from acp_recovery.text import counted, excerpt
 
 LANES = {"agent": ("client", "agent", "model", "tool", "fault"), "client": ("user", "client", "agent", "fault")}
 MOST_STEPS = 48
@@ -21,7 +21,7 @@ _READ = _EXCERPT * 8
 
 
 @dataclass
-class Step:
+class TimelineEntry:
     """`events` are indexes. Neighbours with the same `thread` are one step, and a `minor` one shows only if marked."""
 
     source: str
@@ -36,21 +36,17 @@ class Step:
 
     @property
     def detail(self) -> str:
-        return excerpt(self.text)
-
-
-def excerpt(text: str) -> str:
-    """A text without its markers, after the names of the messages that they stand for."""
-    turns = sorted({label.turn for label in labels_in(text[:_READ]) if label.turn})
-    lead = f"turn{'s' * (len(turns) > 1)} {', '.join(map(str, turns))}: " if turns else ""
-    return lead + unmarked_excerpt(text)
+        """The text without its markers, after the turns that they name."""
+        turns = sorted({label.turn for label in labels_in(self.text[:_READ]) if label.turn})
+        lead = f"turn{'s' * (len(turns) > 1)} {', '.join(map(str, turns))}: " if turns else ""
+        return lead + unmarked_excerpt(self.text)
 
 
 def unmarked_excerpt(text: str) -> str:
-    return one_line(PATTERN.sub("", text[:_READ]), _EXCERPT)
+    return excerpt(PATTERN.sub("", text[:_READ]), _EXCERPT)
 
 
-def timeline(history: ev.History, marked: Collection[int]) -> tuple[list[Step], int]:
+def timeline(history: ev.History, marked: Collection[int]) -> tuple[list[TimelineEntry], int]:
     """The steps nearest to the `marked` events and the faults, and how many are left out after the last."""
     steps = list(_steps(history, marked))
     offenders = [n for n, step in enumerate(steps) if any(at in marked for at in step.events)]
@@ -71,7 +67,7 @@ def timeline(history: ev.History, marked: Collection[int]) -> tuple[list[Step], 
     return kept, len(steps) - previous - 1
 
 
-def _steps(history: ev.History, marked: Collection[int]) -> Iterator[Step]:
+def _steps(history: ev.History, marked: Collection[int]) -> Iterator[TimelineEntry]:
     reader, last = _Reader(history.header), None
     for at, event in enumerate(history.events):
         step = reader.read(event)
@@ -91,7 +87,7 @@ class _Reader:
         self._subject: str = header.subject
         self._methods: dict[tuple[int, str, str], str] = {}
 
-    def read(self, event: ev.Event) -> Step:
+    def read(self, event: ev.Event) -> TimelineEntry:
         own = self._subject
         match event:
             case ev.Sent() | ev.Received():
@@ -100,62 +96,66 @@ class _Reader:
                 return self._message(source, target, event.connection, event.message)
             case ev.Fault():
                 changes = "; ".join(f"{change.action} ({change.where})" for change in event.changes)
-                return Step("fault", "fault" if changes or own == "client" else "agent", event.kind, changes)
+                return TimelineEntry("fault", "fault" if changes or own == "client" else "agent", event.kind, changes)
             case ev.ModelAsked():
                 kind = "side request" if event.reply is None else "request"
                 about = [counted(len(event.parts), "part"), *event.unpaired, *event.refused]
-                return Step("agent", "model", kind, "; ".join(about), minor=event.reply is None)
+                return TimelineEntry("agent", "model", kind, "; ".join(about), minor=event.reply is None)
             case ev.ModelAnswered():
                 calls = f", with {counted(len(event.calls), 'tool call')}" if event.calls else ""
-                return Step("model", "agent", "reply", f"turn {event.turn}{calls}")
+                return TimelineEntry("model", "agent", "reply", f"turn {event.turn}{calls}")
             case ev.ToolEntered():
-                return Step("agent", "tool", "tool runs", f"turn {event.call.turn}")
+                return TimelineEntry("agent", "tool", "tool runs", f"turn {event.call.turn}")
             case ev.ToolLeft():
-                return Step("tool", "tool" if event.outcome == "abandoned" else "agent", "tool ends", event.outcome)
+                return TimelineEntry(
+                    "tool", "tool" if event.outcome == "abandoned" else "agent", "tool ends", event.outcome
+                )
             case ev.Started():
-                return Step(own, own, "process starts")
+                return TimelineEntry(own, own, "process starts")
             case ev.Exited():
-                return Step(own, own, "process exits", f"status {event.status}")
+                return TimelineEntry(own, own, "process exits", f"status {event.status}")
             case ev.Disconnected():
-                return Step("client", "client", "connection ends", "unexpectedly" if event.unexpected else "")
+                return TimelineEntry("client", "client", "connection ends", "unexpectedly" if event.unexpected else "")
             case ev.Abandoned():
-                return Step("fault", "fault", event.status, event.reason)
+                return TimelineEntry("fault", "fault", event.status, event.reason)
         fields = msgspec.to_builtins(event)
         title, _ = fields.pop("event"), fields.pop("t", None)
         text = ", ".join(f"{name}: {value}" for name, value in fields.items())
-        return Step(
+        return TimelineEntry(
             own, own, title, text, minor=isinstance(event, ev.Stderr | ev.Connected | ev.TurnBegan | ev.Control)
         )
 
-    def _message(self, source: str, target: str, connection: int, message: Json) -> Step:
+    def _message(self, source: str, target: str, connection: int, message: Json) -> TimelineEntry:
         method, params, request = message.get("method"), message.get("params"), str(message.get("id"))
         if method is None:
             asked = self._methods.pop((connection, target, request), "request")
             if (error := message.get("error")) is not None:
-                return Step(source, target, f"{asked} fails", f"{dig(error, 'code')} {dig(error, 'message')}")
+                return TimelineEntry(source, target, f"{asked} fails", f"{dig(error, 'code')} {dig(error, 'message')}")
             reason = dig(message, "result", "stopReason")
             routine = asked in ("initialize", "session/request_permission")
-            return Step(source, target, f"{asked} returns", str(reason or ""), minor=routine)
+            return TimelineEntry(source, target, f"{asked} returns", str(reason or ""), minor=routine)
         if method == "session/update":
             return self._update(source, target, dig(params, "update"))
         self._methods[connection, source, request] = method = str(method)
         if isinstance(text := dig(params, "text"), str):
-            return Step(source, target, method, text, thread=None if "id" in message else method)
+            return TimelineEntry(source, target, method, text, thread=None if "id" in message else method)
         routine = method == "initialize" or ("id" not in message and method not in ("session/cancel", "lost"))
         prompt = text_of(dig(params, "prompt"))
         # A client's own preamble would fill the line.
         start = marker.start() if (marker := PATTERN.search(prompt)) else 0
-        return Step(source, target, method, f"… {prompt[start:]}" if start else prompt, minor=routine)
+        return TimelineEntry(source, target, method, f"… {prompt[start:]}" if start else prompt, minor=routine)
 
-    def _update(self, source: str, target: str, raw: Any) -> Step:
+    def _update(self, source: str, target: str, raw: Any) -> TimelineEntry:
         match update := read_update(raw, self._version):
             case Text():
-                return Step(source, target, f"{update.role} text", update.text, thread=update.role)
+                return TimelineEntry(source, target, f"{update.role} text", update.text, thread=update.role)
             case ToolUpdate():
                 about = ", ".join(filter(None, [update.title, update.status]))
-                return Step(source, target, "tool call" if update.creates else "tool update", about, minor=not about)
+                return TimelineEntry(
+                    source, target, "tool call" if update.creates else "tool update", about, minor=not about
+                )
             case State():
-                return Step(source, target, "state", update.state)
+                return TimelineEntry(source, target, "state", update.state)
             case Other():
-                return Step(source, target, update.kind or "update", minor=True)
-        return Step(source, target, "replay_complete")
+                return TimelineEntry(source, target, update.kind or "update", minor=True)
+        return TimelineEntry(source, target, "replay_complete")

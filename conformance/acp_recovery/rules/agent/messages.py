@@ -5,36 +5,38 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
-from acp_recovery.history.episodes import Recovery
-from acp_recovery.history.expected import Debt, Message
-from acp_recovery.history.notices import signals
+from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.expected import Expected, Message
+from acp_recovery.history.notices import notices
+from acp_recovery.history.session_requests import Recovery
 from acp_recovery.history.transcript import Transcript, unmarked
-from acp_recovery.rules.agent.case import LOADING, RESUMING, Case, rule, unbroken_v1
-from acp_recovery.rules.rule import HELD, Broken, Outcome, excerpt, listed
+from acp_recovery.rules.agent.basis import LOADING, RESTART_IN_V1, RESUMING
+from acp_recovery.rules.rule import HELD, Broken, Outcome, agent_rule
 from acp_recovery.scenario.markers import Label, labels_in
+from acp_recovery.text import excerpt, listed
 
 # White space, control characters and ASCII punctuation may be trimmed or escaped on the way. The rest must stay.
 _WORD = re.compile(r"[^\s\x00-/:-@\[-`{-\x9f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff\ufffd]+")
 _ROLES = {"user": "user", "answer": "agent", "thought": "thought"}
 
 
-@rule(
+@agent_rule(
     harm="Part of the conversation is gone from the user's screen.",
     fix="Flush each turn before you acknowledge it. While replaying, go on past a bad entry, on both sides of it.",
     spec=LOADING,
-    spec_when=unbroken_v1,
+    spec_when=RESTART_IN_V1,
 )
-def replay_whole(case: Case) -> Iterator[Outcome]:
+def replay_whole(view: AgentView) -> Iterator[Outcome]:
     """Every owed user and agent message is replayed, from its first marker to its last."""
-    for debt in case.replays:
-        if not debt.neighbour_damaged:
-            yield from wholeness(debt)
+    for expected in view.replays:
+        if not expected.neighbour_damaged:
+            yield from replay_outcomes(expected)
 
 
-def wholeness(debt: Debt) -> Iterator[Outcome]:
-    shown, at = debt.recovery.shown, debt.recovery.answered_at or debt.recovery.at
+def replay_outcomes(expected: Expected) -> Iterator[Outcome]:
+    shown, at = expected.recovery.shown, expected.recovery.last_at
     missing = []
-    for message in debt.messages:
+    for message in expected.messages:
         seen = shown.markers.get(message.label)
         if not message.marked:
             if _lost_word(message.text, shown.text["agent"]) is None:
@@ -44,15 +46,16 @@ def wholeness(debt: Debt) -> Iterator[Outcome]:
         elif seen is None:
             missing.append(message)
         elif not seen.begins or (message.whole and not seen.ends):
-            yield Broken(f"The {message.label.describe()} is replayed cut short.", min(seen.begins + seen.ends).at)
+            yield Broken(f"The {message.label.describe()} is replayed cut short.", seen.first.at, kind="cut-short")
         elif len(seen.begins) == 1 and (word := _lost_word(message.text, shown.said(message.label))):
             changed = f'The {message.label.describe()} is replayed changed: it lacks "{excerpt(word, 40)}".'
-            yield Broken(changed, seen.begins[0].at)
+            yield Broken(changed, seen.begins[0].at, kind="changed", quote=word)
         else:
             yield HELD
     if missing:
         names = listed([f"the {message.label.describe()}" for message in missing])
-        yield Broken(f"The replay lacks {len(missing)} of {len(debt.messages)} owed messages: {names}.", at)
+        share = f"{len(missing)} of {len(expected.messages)}"
+        yield Broken(f"The replay lacks {share} owed messages: {names}.", at, kind="missing")
 
 
 def _lost_word(original: str, replayed: str) -> str | None:
@@ -67,61 +70,58 @@ def _lost_word(original: str, replayed: str) -> str | None:
     return None
 
 
-@rule(
+@agent_rule(
     harm="Answers stand before their questions.",
     fix="Replay in the order of the conversation, not by timestamp, id or role.",
     spec=f"{LOADING}; {RESUMING}",
 )
-def replay_ordered(case: Case) -> Iterator[Outcome]:
+def replay_ordered(view: AgentView) -> Iterator[Outcome]:
     """Owed messages come in the order in which they happened."""
-    for debt in case.replays:
-        markers = debt.recovery.shown.markers
-        firsts = [(m, min(markers[m.label].begins)) for m in debt.messages if _begun(m, debt.recovery.shown)]
-        for (before, spot_before), (after, spot) in pairwise(firsts):
+    for expected in view.replays:
+        markers = expected.recovery.shown.markers
+        firsts = [(m, min(markers[m.label].begins)) for m in expected.messages if _begun(m, expected.recovery.shown)]
+        for (before, position_before), (after, position) in pairwise(firsts):
             message = f"The {after.label.describe()} is replayed before the {before.label.describe()}."
-            yield Broken(message, spot.at) if spot < spot_before else HELD
+            yield Broken(message, position.at) if position < position_before else HELD
 
 
 def _begun(message: Message, shown: Transcript) -> bool:
     return message.label in shown.markers and bool(shown.markers[message.label].begins)
 
 
-@rule(
+@agent_rule(
     harm="The user sees the same message twice.",
     fix="Replay each entry once, and replace a session's listeners on a load instead of adding to them.",
 )
-def replay_once(case: Case) -> Iterator[Outcome]:
+def replay_once(view: AgentView) -> Iterator[Outcome]:
     """No message comes twice in a replay, or twice in a later live turn."""
-    # A prompt that was inserted twice is `prompt-idempotent`'s.
-    retried = {Label("user", turn.number) for turn in case.story.turns if turn.repeats}
-    for debt in case.replays:
-        recovery = debt.recovery
-        for message in debt.messages:
+    # `prompt-idempotent` reports a retried prompt that was inserted twice.
+    retried = {Label("user", turn.number) for turn in view.turns if turn.repeats}
+    for expected in view.replays:
+        recovery = expected.recovery
+        for message in expected.messages:
             if message.label in retried or not _begun(message, recovery.shown):
                 continue
-            spots = sorted(s for s in recovery.shown.markers[message.label].begins if s.role == message.role)
+            positions = sorted(s for s in recovery.shown.markers[message.label].begins if s.role == message.role)
             if not recovery.late and message.label in recovery.afterwards.markers:
-                spots += [s for s in recovery.afterwards.markers[message.label].begins if s.role == message.role]
+                positions += [s for s in recovery.afterwards.markers[message.label].begins if s.role == message.role]
             # A message that came twice while live, as after a retry, may be replayed as it was shown.
-            twice = len(spots) > 1 and bool(message.text)
-            yield (
-                Broken(f"The {message.label.describe()} is replayed {len(spots)} times.", spots[1].at)
-                if twice
-                else HELD
-            )
-        yield from _repeated_calls(debt)
-    for debt in case.debts:
-        yield from _doubled_live(debt.recovery)
+            twice = len(positions) > 1 and bool(message.text)
+            repeated = f"The {message.label.describe()} is replayed {len(positions)} times."
+            yield Broken(repeated, positions[1].at, kind="message") if twice else HELD
+        yield from _repeated_calls(expected)
+    for expected in view.expectations:
+        yield from _doubled_live(expected.recovery)
 
 
-def _repeated_calls(debt: Debt) -> Iterator[Outcome]:
-    live = Counter(call.marked for turn in debt.turns for call in turn.live.calls.values())
+def _repeated_calls(expected: Expected) -> Iterator[Outcome]:
+    live = Counter(call.marked for turn in expected.turns for call in turn.live.calls.values())
     seen: Counter[Label] = Counter()
-    for call in debt.recovery.replay.calls.values():
-        if call.marked is not None and call.marked in debt.calls:
+    for call in expected.recovery.replay.calls.values():
+        if call.marked is not None and call.marked in expected.calls:
             seen[call.marked] += 1
             if seen[call.marked] > max(live[call.marked], 1):
-                yield Broken(f"The {call.marked.describe()} is replayed as two calls.", call.at)
+                yield Broken(f"The {call.marked.describe()} is replayed as two calls.", call.at, kind="call")
 
 
 def _doubled_live(recovery: Recovery) -> Iterator[Outcome]:
@@ -129,20 +129,20 @@ def _doubled_live(recovery: Recovery) -> Iterator[Outcome]:
         asked = Counter(request.reply for _, request in turn.main_requests)
         for label, seen in turn.live.markers.items():
             if label.kind == "answer" and label.turn == turn.number and asked[label.part] == 1:
-                spots = [spot for spot in seen.begins if spot.role == "agent"]
-                doubled = f"After {recovery.method}, the live {label.describe()} came {len(spots)} times."
-                yield Broken(doubled, spots[1].at) if len(spots) > 1 else HELD
+                positions = [position for position in seen.begins if position.role == "agent"]
+                doubled = f"After {recovery.method}, the live {label.describe()} came {len(positions)} times."
+                yield Broken(doubled, positions[1].at, kind="live") if len(positions) > 1 else HELD
 
 
-@rule(
+@agent_rule(
     harm="Words are put in the wrong mouth.",
     fix="Store who said each thing, and do not replay the provider's message roles as the user's.",
 )
-def roles_kept(case: Case) -> Iterator[Outcome]:
+def roles_kept(view: AgentView) -> Iterator[Outcome]:
     """No marker is replayed under another role. Unmarked agent text, such as a notice, is allowed."""
     # A reply that was asked for twice may once have been taken for something else, such as a summary in mid turn.
-    served = Counter(Label("answer", turn.number, reply) for turn in case.story.turns for reply in turn.replies)
-    for recovery in (debt.recovery for debt in case.replays):
+    served = Counter(Label("answer", turn.number, reply) for turn in view.turns for reply in turn.replies)
+    for recovery in (expected.recovery for expected in view.replays):
         live = {
             (label, role) for t in recovery.earlier for label, seen in t.live.markers.items() for role in seen.roles
         }
@@ -150,53 +150,56 @@ def roles_kept(case: Case) -> Iterator[Outcome]:
             if label.kind == "aside" or label.turn not in recovery.past or served[label] > 1:
                 continue
             own = _ROLES.get(label.kind)
-            wrong = [spot for spot in seen.begins + seen.ends if spot.role != own and (label, spot.role) not in live]
-            yield Broken(f"The {label.describe()} is replayed as {wrong[0].role} text.", wrong[0].at) if wrong else HELD
+            wrong = (each for each in seen.begins + seen.ends if each.role != own and (label, each.role) not in live)
+            if first := next(wrong, None):
+                yield Broken(f"The {label.describe()} is replayed as {first.role} text.", first.at, kind=first.role)
+            else:
+                yield HELD
 
 
-@rule(
+@agent_rule(
     severity="warning",
     harm="The user takes what is left for the whole conversation.",
     fix="Say what was lost: in a notice, in agent text or under _meta.",
 )
-def loss_reported(case: Case) -> Iterator[Outcome]:
+def loss_reported(view: AgentView) -> Iterator[Outcome]:
     """When content is gone, the replay says so: it holds `_meta`, a notice or text that an undamaged replay lacks."""
     judged: set[Label] = set()
-    for debt in case.replays:
-        recovery = debt.recovery
-        gone = [m.label for m in debt.delivered if m.label in debt.damaged and m.label not in recovery.shown.markers]
+    for expected in view.replays:
+        recovery = expected.recovery
+        gone = [
+            m.label for m in expected.delivered if m.label in expected.damaged and m.label not in recovery.shown.markers
+        ]
         gone += [
-            c for turn in debt.turns for c in turn.live_calls if c in debt.damaged and c not in recovery.shown_calls
+            c
+            for turn in expected.turns
+            for c in turn.live_calls
+            if c in expected.damaged and c not in recovery.shown_calls
         ]
         # An append-only store that lost whole records from its end holds no trace of them.
-        gone = [label for label in gone if label not in judged and label not in case.story.traceless]
+        gone = [label for label in gone if label not in judged and label not in view.truncated_away]
         if not gone:
             continue
         judged.update(gone)
-        next_prompt = recovery.turns[0].at if recovery.turns else recovery.until
-        said = signals(recovery.between(recovery.at, next_prompt), recovery.result)
-        said |= {s for s in signals(recovery.afterwards, None) if s.startswith("update ")}
+        said = notices(recovery.between(recovery.at, recovery.next_prompt_at), recovery.result)
+        said |= {s for s in notices(recovery.afterwards, None) if s.startswith("update ")}
         silent = f"The {gone[0].describe()} is gone from the replay, and nothing says so."
-        yield (
-            HELD
-            if said - case.story.header.facts.usual_signals
-            else Broken(silent, recovery.answered_at or recovery.at)
-        )
+        yield HELD if said - view.header.facts.usual_notices else Broken(silent, recovery.last_at)
 
 
-@rule(
+@agent_rule(
     severity="warning",
     harm="The user is shown saying things that they never said.",
     fix="Mark what you add to the model's context, and leave it out of the replay.",
 )
-def nothing_invented(case: Case) -> Iterator[Outcome]:
+def nothing_invented(view: AgentView) -> Iterator[Outcome]:
     """The replay shows no unmarked user text that the user did not send."""
-    for debt in case.replays:
-        recovery = debt.recovery
+    for expected in view.replays:
+        recovery = expected.recovery
         commands = [turn.prompt.lstrip("/") for turn in recovery.earlier if not turn.number]
         attached = {turn.number for turn in recovery.earlier if turn.has_attachments}
         # What is left of a damaged record, or stands for a prompt that was refused, cannot be told from an invention.
-        unclear = any(label.kind == "user" for label in debt.damaged)
+        unclear = any(label.kind == "user" for label in expected.damaged)
         unclear |= any(
             turn.number and turn.end.over and not turn.main_requests for turn in recovery.earlier if turn.scripted
         )
@@ -208,4 +211,4 @@ def nothing_invented(case: Case) -> Iterator[Outcome]:
             if not _WORD.search(rest) or any(command in rest for command in commands):
                 yield HELD
             elif not unclear:
-                yield Broken(f'The replay has the user say "{excerpt(rest, 100)}".', at)
+                yield Broken(f'The replay has the user say "{excerpt(rest, 100)}".', at, quote=excerpt(rest, 100))

@@ -2,40 +2,46 @@
 
 from collections.abc import Iterator
 
-from acp_recovery.history.episodes import Recovery
-from acp_recovery.protocol.schema import Schema
-from acp_recovery.rules.agent.case import Case, rule
-from acp_recovery.rules.rule import HELD, Broken, Outcome, excerpt
+from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.session_requests import Recovery
+from acp_recovery.protocol.schema import Schema, schema_for
+from acp_recovery.rules.rule import HELD, Broken, Outcome, agent_rule
+from acp_recovery.text import excerpt
 
 
-@rule(
+@agent_rule(
     harm="A strict client drops the message, or the connection.",
     fix="Log to stderr, and check what you replay against the schema.",
     spec='Transports, "stdio"; Schema',
 )
-def wire_valid(case: Case) -> Iterator[Outcome]:
+def wire_valid(view: AgentView) -> Iterator[Outcome]:
     """Stdout holds only JSON-RPC, and the messages of a recovery fit the schema. An update kind that is newer than the
     schema is a warning."""
-    for at, what in case.story.misfits:
-        yield Broken(f"The agent sent something that is no ACP message: {excerpt(what)}", at)
-    for recovery in case.story.recoveries:
-        yield from _schema_outcomes(recovery, case.schema)
+    for at, what in view.invalid_messages:
+        yield Broken(f"The agent sent something that is no ACP message: {excerpt(what)}", at, quote=excerpt(what))
+    for recovery in view.recoveries:
+        yield from _schema_outcomes(recovery, schema_for(view.header.protocol))
 
 
 def _schema_outcomes(recovery: Recovery, schema: Schema) -> Iterator[Outcome]:
-    for at, _, raw in recovery.replay.heard:
+    for at, _, raw in recovery.replay.updates:
         if raw is None:
             continue
         kind = raw.get("sessionUpdate")
         if not isinstance(kind, str):
-            yield Broken("A session/update has no update with a sessionUpdate field.", at)
+            yield Broken("A session/update has no update with a sessionUpdate field.", at, kind="no-update")
         elif schema.knows_update(kind):
             problem = schema.update_problem(raw)
-            yield Broken(f"A replayed {kind} does not fit the schema: {excerpt(problem)}", at) if problem else HELD
+            yield _schema_outcome(f"A replayed {kind}", problem, at, kind)
         elif not kind.startswith("_"):
-            yield Broken(f'The update kind "{excerpt(kind, 60)}" is not in the schema.', at, only_a_warning=True)
+            message = f'The update kind "{excerpt(kind, 60)}" is not in the schema.'
+            yield Broken(message, at, kind="unknown-update", quote=kind, only_a_warning=True)
     # The protocol's own example answers a v1 load with null.
     if recovery.succeeded and (recovery.result is not None or recovery.version > 1):
         problem = schema.response_problem(recovery.method, recovery.result)
-        misfit = f"The response to {recovery.method} does not fit the schema: {excerpt(problem)}"
-        yield Broken(misfit, recovery.answered_at or recovery.at) if problem else HELD
+        yield _schema_outcome(f"The response to {recovery.method}", problem, recovery.last_at, "response")
+
+
+def _schema_outcome(subject: str, problem: str | None, at: int, kind: str) -> Outcome:
+    said = excerpt(problem)
+    return Broken(f"{subject} does not fit the schema: {said}", at, kind=kind, quote=said) if problem else HELD

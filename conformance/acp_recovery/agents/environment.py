@@ -1,0 +1,72 @@
+"""What surrounds the agent in one worker: the scripted model, the sandbox, and the conversations saved from it."""
+
+from acp_recovery.agents.applicability import NO_TOOL, obstacle
+from acp_recovery.agents.checkpoints import Checkpoints, opening
+from acp_recovery.agents.controller import AgentController, Launch
+from acp_recovery.agents.runner import Progress, Runner
+from acp_recovery.agents.store_faults import wipe_stores
+from acp_recovery.config.target import Target
+from acp_recovery.config.variables import fill
+from acp_recovery.history import events as ev
+from acp_recovery.history.recorder import Abandon
+from acp_recovery.isolation.context import WorkerContext
+from acp_recovery.isolation.disk import DiskWatch
+from acp_recovery.isolation.sandbox import model_variables
+from acp_recovery.model.server import ModelServer
+from acp_recovery.scenario import steps
+from acp_recovery.subject import Attempt
+
+
+class AgentEnvironment:
+    def __init__(self, target: Target, context: WorkerContext) -> None:
+        self._model = ModelServer()
+        self._target, self._sandbox, self._cache = target, context.sandbox, context.shared / "cache"
+        self._checkpoints = Checkpoints(context.sandbox, context.scratch)
+
+    async def perform(self, attempt: Attempt[steps.Scenario]) -> None:
+        job, recorder, model = attempt.job, attempt.recorder, self._model
+        if blocked := obstacle(job.scenario, self._target, job.header.facts, own_disk=self._sandbox.has_own_disk):
+            raise blocked
+        # The model stays up, since saved conversations hold its URL. Workers take turns on a profile's fixed one.
+        if (fixed := self._target.profile.model_port) or not model.port:
+            await model.start(fixed or 0)
+        if fixed:
+            attempt.cleanup.push_async_callback(model.close)
+        actions, launch = job.scenario.actions(), self._launch(job.header.facts)
+        watch_growth = any(isinstance(action, steps.Tear | steps.Cut) for action in actions)
+        split = opening(actions) if job.header.facts.store_in_sandbox and not attempt.fresh else 0
+        key = (tuple(actions[:split]), watch_growth)
+        restored = self._checkpoints.restore(key, recorder)
+        if restored is None:
+            self._sandbox.reset(fill(self._target.profile.files, launch.variables))
+        progress = restored or Progress()
+        controller = AgentController(launch, recorder)
+        runner = Runner(controller, progress)
+        recorder.watch = DiskWatch(self._sandbox.root, self._cache)
+        model.responder, model.crashes = controller.script, recorder.crashes
+        attempt.cleanup.callback(setattr, model, "responder", None)
+        attempt.cleanup.push_async_callback(controller.kill)
+
+        if split and restored is None:
+            await runner.perform(actions[:split], watch_growth=watch_growth)
+            if not any(isinstance(event, ev.TimedOut) for event in recorder.events):
+                self._checkpoints.save(key, progress, recorder.events)
+        await runner.perform(actions[split:], watch_growth=watch_growth)
+        if job.test_store:
+            await controller.kill()
+            wipe_stores(self._sandbox.root, recorder)
+            await runner.perform([steps.Turn()], watch_growth=False)
+        needs_tool = any(turn.tools and not (turn.at or turn.disk_full or turn.unloaded) for turn in progress.turns)
+        tool_ran = any(isinstance(event, ev.ToolEntered) for event in recorder.events)
+        if needs_tool and not tool_ran and self._target.model == "scripted" and not job.preflight:
+            raise Abandon(recorder.missed or NO_TOOL)
+
+    def _launch(self, facts: ev.AgentFacts) -> Launch:
+        sandbox, target = self._sandbox, self._target
+        variables = {"model_url": self._model.url, "home": str(sandbox.home), "cwd": str(sandbox.cwd)}
+        env = sandbox.environment(target.search_path, None if target.isolate or facts.stores_in_cache else self._cache)
+        if target.model == "scripted":
+            env |= model_variables(self._model.url)
+        env |= fill(target.profile.env, variables) | target.passed
+        env = {name: value for name, value in env.items() if value}
+        return Launch(target, facts, sandbox, variables, env, self._model.port)

@@ -1,0 +1,106 @@
+"""An agent's preflight: one short conversation that shows what the agent can do, or why no scenario could run."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from acp_recovery.agents.diagnosis import diagnose, initialize_response
+from acp_recovery.config.target import Target
+from acp_recovery.history import events as ev
+from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.expected import markers_in
+from acp_recovery.history.notices import notices
+from acp_recovery.history.session_requests import Recovery
+from acp_recovery.protocol.jsonrpc import dig
+from acp_recovery.protocol.requests import read_capabilities
+from acp_recovery.scenario import steps
+from acp_recovery.scenario.markers import Label
+from acp_recovery.stores.search import on_disk
+from acp_recovery.subject import Preflight
+
+PREFLIGHT = steps.Scenario(
+    id="preflight", level="restart", step=(steps.Converse(), steps.Stop(), steps.Recover(), steps.Turn())
+)
+# Long enough for a first start on a busy machine, and soon enough for a command that will never answer.
+PREFLIGHT_TIMEOUT = 30.0
+
+# Not the first prompt, which may live on as the session's title.
+_LAST_TURN = (Label("user", 4), Label("answer", 4))
+_TURNS_IN_A_STORE = 3
+_DOCTOR = "`acp-recovery doctor` shows what the suite can reach."
+_NO_STORE = (
+    "No file under the agent's HOME or working directory holds the conversation as JSON Lines, JSON or SQLite, "
+    "so there is no record to damage. The store may be compressed, encrypted or elsewhere."
+)
+_NOT_THE_STORE = (
+    "The conversation came back after the files that hold it were removed, so those are logs and not the store. "
+    "The store may be compressed, encrypted or outside the agent's HOME and working directory."
+)
+_UNPROVEN = "The store could not be put to the test, because an undamaged session did not come back."
+
+
+def read_preflight(history: ev.History, target: Target, cache: Path) -> Preflight:
+    view = AgentView(history)
+    facts = _facts(view, cache)
+    if (problem := diagnose(view, facts, target)) is None:
+        return Preflight(history, facts, "", [*_limits(target, facts)])
+    hint = f" {_DOCTOR}" if problem.milestone in ("model", "turn") else ""
+    return Preflight(history, facts, f"{problem.advice}{hint}\n{problem.evidence}".strip())
+
+
+def _facts(view: AgentView, cache: Path) -> ev.AgentFacts:
+    asked = [event for event in view.events if isinstance(event, ev.ModelAsked) and event.reply is not None]
+    faults = [event.kind for event in view.events if isinstance(event, ev.Fault)]
+    usual: set[str] = set()
+    for recovery in view.recoveries[:1]:
+        usual = notices(
+            recovery.between(recovery.at, recovery.turns[0].until if recovery.turns else recovery.until),
+            recovery.result,
+        )
+    store_problem, store_in_sandbox = _store_test(view)
+    return ev.AgentFacts(
+        capabilities=read_capabilities(dig(initialize_response(view), "result")),
+        dialect=asked[-1].dialect if asked else "",
+        offers_tools=any(request.tools for request in asked),
+        tool_works=any(view.runs.values()),
+        asks_permission=any(turn.asked_permission for turn in view.turns),
+        ends_with_input="terminate" not in faults,
+        stores_in_cache=view.header.facts.stores_in_cache or any(on_disk(cache, label) for label in _LAST_TURN),
+        store_problem=store_problem,
+        store_in_sandbox=store_in_sandbox,
+        usual_notices=frozenset(usual),
+    )
+
+
+def _store_test(view: AgentView) -> tuple[str, bool]:
+    """Why the store cannot be damaged, if so, and whether the whole conversation went with the files that held it."""
+    wipes = [(at, e) for at, e in enumerate(view.events) if isinstance(e, ev.Fault) and e.kind == "wipe"]
+    if not wipes:
+        return _UNPROVEN, False
+    at, wipe = wipes[0]
+    # An index has a session's title and its latest words, and no session loads without it. Still it is not the store.
+    if len({label.turn for change in wipe.changes for label in change.held if label.turn}) < _TURNS_IN_A_STORE:
+        return _NO_STORE, False
+    before = {place for recovery in view.recoveries if recovery.at < at for place in remembered_in(recovery)}
+    after = {place for recovery in view.recoveries if recovery.at > at for place in remembered_in(recovery)}
+    if not before:
+        return _UNPROVEN, False
+    return "" if before - after else _NOT_THE_STORE, not after
+
+
+def remembered_in(recovery: Recovery) -> set[str]:
+    """Where the first conversation came back: in the replay, in the model's context, both or neither."""
+    requests = [request for turn in recovery.turns for _, request in turn.main_requests]
+    places = {
+        "replay": any(label in recovery.shown.markers for label in _LAST_TURN),
+        "context": any(label.begin in markers_in(request) for label in _LAST_TURN for request in requests),
+    }
+    return {place for place, remembered in places.items() if remembered}
+
+
+def _limits(target: Target, facts: ev.AgentFacts) -> Iterator[str]:
+    if target.model == "own":
+        yield "The agent kept its own model, so this covers the wire only: the context rules were not exercised."
+    if not facts.capabilities.load:
+        yield "The agent offers resume and no load. Recovery was by resume, so the replay rules were not exercised."
+    if target.url:
+        yield "The agent was already running, so faults that need its process or its files were skipped."

@@ -1,0 +1,62 @@
+"""Aims the store faults of a scenario at its messages, and records what they changed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from acp_recovery.agents.turns import SECOND_TRY
+from acp_recovery.history import events as ev
+from acp_recovery.history.events import Change
+from acp_recovery.history.recorder import Abandon, Recorder
+from acp_recovery.scenario.markers import Label
+from acp_recovery.scenario.steps import Cut, Damage, StoreFault, Tear, Turn
+from acp_recovery.stores import find_stores
+from acp_recovery.stores.damage import damage
+from acp_recovery.stores.records import NotApplicable
+from acp_recovery.stores.store import Copy
+from acp_recovery.stores.tail import Growth, cut, tear
+
+
+def inject_store_fault(
+    fault: StoreFault, root: Path, turns: Sequence[Turn], growth: Growth, recorder: Recorder
+) -> None:
+    try:
+        match fault:
+            case Damage():
+                targets = _targets(fault, turns, recorder.events)
+                partner = targets[0]._replace(kind="result" if fault.of == "call" else "call")
+                changes = damage(root, fault.kind, targets, apart_from=partner if fault.alone else None)
+            case Tear():
+                changes = tear(root, growth, fault.kind)
+            case Cut():
+                changes = cut(root, growth, fault.keep, fault.inside)
+    except NotApplicable as reason:
+        raise Abandon(f"This store cannot suffer the fault: {reason}.", "skipped") from None
+    if not changes:
+        raise Abandon(f"{ev.DID_NOT_LAND}: no record in the store holds the message that it aims at.")
+    recorder.add(ev.Fault, kind=fault.__struct_config__.tag, changes=changes)
+
+
+def wipe_stores(root: Path, recorder: Recorder) -> None:
+    """Remove all that looks like a store. If the conversation comes back all the same, those files were logs."""
+    changes = []
+    for store in find_stores(root):
+        store.put_back(Copy(None))
+        changes.append(Change(store.name, store.shape, "all", "removed", sorted(store.labels), "", ""))
+    recorder.add(ev.Fault, kind="wipe", changes=changes)
+
+
+def _targets(fault: Damage, turns: Sequence[Turn], events: Sequence[ev.Event]) -> list[Label]:
+    answered = [event for event in events if isinstance(event, ev.ModelAnswered)]
+    if fault.of == "every-message":
+        prompts = [Label("user", event.turn) for event in events if isinstance(event, ev.TurnBegan)]
+        return prompts + [Label("answer", event.turn, event.reply) for event in answered]
+    tried_again = any(event.turn == fault.turn + SECOND_TRY for event in answered)
+    number = fault.turn + SECOND_TRY * tried_again
+    labels = {
+        "prompt": Label("user", number),
+        "remark": Label("answer", number),
+        "call": Label("call", number),
+        "result": Label("result", number),
+        "answer": Label("answer", number, len(turns[fault.turn - 1].tools)),
+    }
+    return [labels[fault.of]]

@@ -1,0 +1,66 @@
+"""An agent as the subject of a run."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from acp_recovery.agents.applicability import needs_store
+from acp_recovery.agents.environment import AgentEnvironment
+from acp_recovery.agents.preflight import PREFLIGHT, PREFLIGHT_TIMEOUT, read_preflight
+from acp_recovery.config.options import Config
+from acp_recovery.config.resolve import target_of
+from acp_recovery.history.events import AgentFacts, Header, History
+from acp_recovery.isolation.context import WorkerContext
+from acp_recovery.scenario.catalogue import Chosen, choose
+from acp_recovery.scenario.steps import Scenario, Stop, Turn
+from acp_recovery.subject import Job, Perform, Preflight, Subject
+
+# With fewer scenarios, proving that a copy of the sandbox holds the whole store costs more starts than copies save.
+_WORTH_COPYING = 4
+
+
+class AgentSubject(Subject[Scenario]):
+    def __init__(self, config: Config, say: Callable[[str], None]) -> None:
+        super().__init__(config, say)
+        self.target = target = target_of(config, say)
+        self.name = Path(config.agent).stem if config.agent else os.path.basename(next(iter(config.command), "agent"))
+        self.profile_name, self.packages, self.secrets = config.agent or "", target.profile.install, target.secrets
+        self.isolate, self.one_at_a_time = target.isolate, bool(target.profile.model_port)
+        self.transport = target.transport
+
+    @staticmethod
+    def choose(config: Config) -> Chosen[Scenario]:
+        return choose(config.scenario, config.level)
+
+    def cost(self, scenario: Scenario) -> float:
+        actions = scenario.actions()
+        turns = [action for action in actions if isinstance(action, Turn)]
+        stops = sum(isinstance(action, Stop) or bool(getattr(action, "by", None)) for action in actions)
+        return sum(turn.repeat * (1 + turn.largest / 50_000 + 10 * bool(turn.at)) for turn in turns) + 10 * stops
+
+    def job(self, scenario: Scenario, facts: AgentFacts, reproduce: str = "") -> Job[Scenario]:
+        header = Header(
+            scenario=scenario.id,
+            title=scenario.title,
+            level=scenario.level,
+            racy=scenario.racy,
+            protocol=self.target.protocol,
+            transport=self.target.transport,
+            model=self.target.model,
+            reproduce=reproduce,
+            facts=facts,
+        )
+        return Job(header, scenario, self.timeout)
+
+    def preflight_job(self, scenarios: Sequence[Scenario] | None, assumed: AgentFacts) -> Job[Scenario]:
+        actions = [action for scenario in scenarios or () for action in scenario.actions()]
+        wanted = scenarios is None or len(scenarios) >= _WORTH_COPYING or needs_store(actions)
+        job, timeout = self.job(PREFLIGHT, assumed), self.config.timeout or PREFLIGHT_TIMEOUT
+        return replace(job, timeout=timeout, preflight=True, test_store=wanted and not self.target.url)
+
+    def read_preflight(self, history: History, shared: Path) -> Preflight:
+        return read_preflight(history, self.target, shared / "cache")
+
+    def prepare(self, context: WorkerContext) -> Perform[Scenario]:
+        return AgentEnvironment(self.target, context).perform

@@ -1,0 +1,70 @@
+"""Finding what a name means: a profile, a program, or a relative path in a command."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from acp_recovery import bundled
+from acp_recovery.errors import UsageError
+from acp_recovery.text import nearest, quoted
+
+
+def find_profile(name_or_path: str, folder: Path, noun: str, advice: str) -> Path:
+    """The bundled file of this name in `folder`, or else the path that it is."""
+    if name_or_path in bundled.names_in(folder):
+        return folder / f"{name_or_path}.toml"
+    if os.sep in name_or_path or name_or_path.endswith(".toml") or os.path.isfile(name_or_path):
+        return Path(expand_user(name_or_path))
+    suggestion = nearest(name_or_path, bundled.names_in(folder))
+    raise UsageError(f"There is no bundled {noun} {quoted(name_or_path)}. {suggestion} {advice}")
+
+
+def resolve_command(command: Sequence[str], *, base: Path, search_path: str, installable: bool = False) -> list[str]:
+    """Make a command mean, in any folder, what it means in `base`. `installable`: the profile names packages."""
+    if not command:
+        raise UsageError("There is no command for this transport. Put one in the profile, or give one after --.")
+    program, *arguments = command
+    base = base.absolute()
+    return [_find_program(program, base, search_path, installable), *(_absolute(word, base) for word in arguments)]
+
+
+def expand_user(word: str) -> str:
+    return os.path.expanduser(word) if word.startswith("~/") else word
+
+
+def _find_program(program: str, base: Path, search_path: str, installable: bool) -> str:
+    """The absolute path of a program. A symbolic link stays one, as the Python of a virtual environment must."""
+    if os.sep in program:
+        path = str(base / expand_user(program))
+        if shutil.which(path):
+            return path
+        if os.path.isfile(path):
+            raise UsageError(f"{quoted(path)} is not executable. Run chmod +x on it, or put its interpreter first.")
+        problem = f"{quoted(path)} is a folder." if os.path.isdir(path) else f"{quoted(path)} does not exist."
+    else:
+        folders = os.pathsep.join(str(base / folder) for folder in search_path.split(os.pathsep))
+        if found := shutil.which(program, path=folders):
+            return found
+        problem = f"{quoted(program)} is not on PATH."
+    if installable:
+        advice = "Add --install to install the profile's packages."
+    elif os.sep not in program and os.path.isfile(base / program):
+        advice = f"For the file in this folder, write {quoted('./' + program)}."
+    elif " " in program:
+        advice = "Give the program and each of its arguments as separate words."
+    else:
+        advice = "Install it, or correct the command."
+    raise UsageError(f"The program {problem} {advice}")
+
+
+def _absolute(argument: str, base: Path) -> str:
+    flag, equals, word = argument.partition("=") if argument.startswith("-") else ("", "", argument)
+    if not word or os.path.isabs(word):
+        return argument
+    path = base / expand_user(word)
+    # A bare word that matches a folder is far more often a subcommand, as in `my-agent acp`.
+    written_as_path = os.sep in word or word in (os.curdir, os.pardir)
+    if os.path.isfile(path) or (written_as_path and os.path.isdir(path)):
+        return f"{flag}{equals}{path}{os.sep if word.endswith(os.sep) else ''}"
+    return argument

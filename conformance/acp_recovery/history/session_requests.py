@@ -1,0 +1,220 @@
+"""The two things that a client does with a session, as they went: a turn, and a recovery."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from acp_recovery.faults import FaultKind
+from acp_recovery.history.events import ModelAsked
+from acp_recovery.history.transcript import ReceivedUpdate, ShownCall, Transcript
+from acp_recovery.protocol.jsonrpc import Json, RpcError, dig, objects
+from acp_recovery.protocol.turn_end import TurnEnd
+from acp_recovery.protocol.updates import text_of
+from acp_recovery.scenario.markers import Label
+
+NEVER = 2**62
+
+
+@dataclass(eq=False)
+class SessionRequest:
+    """A request, and the updates of its session on its connection from then `until` the next request."""
+
+    at: int
+    connection: int
+    process: int
+    session: str
+    method: str
+    params: Json
+    version: int
+    stream: list[ReceivedUpdate]
+    until: int = NEVER
+    answered_at: int | None = None
+    response: Json | None = None
+    timed_out: bool = False
+    faults: list[FaultKind] = field(default_factory=list)
+
+    @property
+    def result(self) -> Any:
+        return dig(self.response, "result")
+
+    @property
+    def error(self) -> RpcError | None:
+        error = dig(self.response, "error")
+        return None if error is None else RpcError.from_json(error)
+
+    @property
+    def last_at(self) -> int:
+        """The index of its response, or of the request if none came."""
+        return self.answered_at or self.at
+
+    def between(self, start: int, stop: int) -> Transcript:
+        first, last = (bisect_left(self.stream, at, key=lambda update: update.at) for at in (start, stop))
+        return Transcript(self.stream[first:last], self.version)
+
+
+@dataclass(eq=False)
+class PlayedTurn(SessionRequest):
+    """`number` is 0 for a command. A turn is `loaded` if its session was created or recovered on its connection."""
+
+    number: int = 0
+    scripted: bool = True
+    planned_calls: int = 0
+    loaded: bool = True
+    repeats: "PlayedTurn | None" = None
+    end: TurnEnd = field(default_factory=lambda: TurnEnd(1))
+    ended_at: int = NEVER
+    asked: list[tuple[int, ModelAsked]] = field(default_factory=list)
+    replies: list[int] = field(default_factory=list)
+    last_reply: int | None = None
+    calls: list[Label] = field(default_factory=list)
+    asked_permission: bool = False
+    extensions: set[str] = field(default_factory=set)
+
+    @property
+    def prompt(self) -> str:
+        return text_of(self.params.get("prompt"))
+
+    @property
+    def has_attachments(self) -> bool:
+        return any(block.get("type") != "text" for block in objects(self.params.get("prompt")))
+
+    @cached_property
+    def live(self) -> Transcript:
+        return self.between(self.at, self.until)
+
+    @cached_property
+    def main_requests(self) -> list[tuple[int, ModelAsked]]:
+        return [(at, request) for at, request in self.asked if request.reply is not None]
+
+    @cached_property
+    def finished(self) -> bool:
+        """Its end reached the client, and so did an answer. An error can come as text in a turn that ends normally."""
+        if not self.number or not self.end.normal or "cancel" in self.faults:
+            return False
+        if not self.scripted:
+            return bool(self.live.text["agent"].strip())
+        return self.last_reply is not None and Label("answer", self.number, self.last_reply) in self.live.markers
+
+    @property
+    def answered(self) -> bool:
+        """It finished, or the agent summarised its prompt away and showed what the model said to that."""
+        side_replies = {Label("aside", 0, request.aside) for _, request in self.asked if request.aside is not None}
+        return self.finished or (self.end.normal and not side_replies.isdisjoint(self.live.markers))
+
+    @cached_property
+    def live_calls(self) -> dict[Label, ShownCall]:
+        own = [call for call in self.live.calls.values() if call.marked is None or call.marked.turn == self.number]
+        return identify_calls(own, list(dict.fromkeys(self.calls)), {}, lambda _: self.number)
+
+
+@dataclass(eq=False)
+class Recovery(SessionRequest):
+    """A load or a resume. It is `contested` if a live connection already has the session, so it may be refused."""
+
+    replays: bool = True
+    known: bool = True
+    contested: bool = False
+    superseded: bool = False
+    earlier: list[PlayedTurn] = field(default_factory=list)
+    turns: list[PlayedTurn] = field(default_factory=list)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.response is not None and self.error is None
+
+    @property
+    def interrupted(self) -> bool:
+        return self.response is None and not self.timed_out and any(fault != "slow-reader" for fault in self.faults)
+
+    @property
+    def empty_before_next_load(self) -> bool:
+        """It showed nothing before the next load on its connection, which would take any late history for its own."""
+        return self.until != NEVER and not self.turns and not self.replay.pieces
+
+    @property
+    def next_turn(self) -> PlayedTurn | None:
+        """The first new turn after it, not counting commands and retries."""
+        return next((turn for turn in self.turns if turn.number and not turn.repeats), None)
+
+    @property
+    def next_prompt_at(self) -> int:
+        return self.turns[0].at if self.turns else self.until
+
+    @cached_property
+    def replay(self) -> Transcript:
+        """What came before the response."""
+        return self.between(self.at, self.answered_at or self.until)
+
+    @cached_property
+    def afterwards(self) -> Transcript:
+        """What came from the response to the end of the next turn, which is the barrier for late updates."""
+        return self.between(self.answered_at or NEVER, self._barrier)
+
+    @cached_property
+    def past(self) -> set[int]:
+        """The turns that can only be history now. A turn that the same process never ended may still be going on."""
+        retried = {turn.number for turn in self.turns if turn.repeats}
+        return {t.number for t in self.earlier if t.ended_at < self.at or t.process != self.process} - retried
+
+    @cached_property
+    def late(self) -> list[tuple[int, Label]]:
+        """History that came after the response, and not before it."""
+        late = [
+            (seen.first.at, label)
+            for label, seen in self.afterwards.markers.items()
+            if label not in self.replay.markers
+        ]
+        replayed = {call.marked for call in self.replay.calls.values()}
+        late += [
+            (call.at, call.marked)
+            for call in self.afterwards.calls.values()
+            if call.marked and call.marked not in replayed and call.call_id not in self.replay.calls
+        ]
+        return sorted(pair for pair in late if pair[1].turn in self.past and pair[1].kind != "aside")
+
+    @cached_property
+    def shown(self) -> Transcript:
+        """The replay, with any history that came late: lateness is one fault, not a loss as well."""
+        return self.between(self.at, self._barrier) if self.late else self.replay
+
+    @cached_property
+    def shown_calls(self) -> dict[Label, ShownCall]:
+        live_ids = {call.call_id: label for turn in self.earlier for label, call in turn.live_calls.items()}
+        expected = [label for turn in self.earlier for label in dict.fromkeys(turn.calls)]
+        said = sorted((min(seen.begins).at, label.turn) for label, seen in self.shown.markers.items() if seen.begins)
+
+        def turn_around(call: ShownCall) -> int:
+            before = bisect_left(said, (call.at, 0))
+            return said[max(before - 1, 0)][1] if said else 0
+
+        return identify_calls(list(self.shown.calls.values()), expected, live_ids, turn_around)
+
+    @property
+    def _barrier(self) -> int:
+        return self.turns[0].until if self.turns else self.until
+
+
+def identify_calls(
+    shown: list[ShownCall], expected: list[Label], ids: dict[str, Label], turn_of: Callable[[ShownCall], int]
+) -> dict[Label, ShownCall]:
+    """Know each call by its marker, else by its id, else by its place between the messages."""
+    known = {call.marked: call for call in reversed(shown) if call.marked}
+    nameless: dict[int, list[ShownCall]] = defaultdict(list)
+    for call in shown:
+        if call.marked is None:
+            label = ids.get(call.call_id)
+            if label is None or known.setdefault(label, call) is not call:
+                nameless[turn_of(call)].append(call)
+    unmatched: dict[int, list[Label]] = defaultdict(list)
+    for label in expected:
+        if label not in known:
+            unmatched[label.turn].append(label)
+    for turn, labels in unmatched.items():
+        calls = nameless[turn]
+        for label, call in zip(labels, calls, strict=False):
+            call.by_place_alone = len(labels) != len(calls)
+            known[label] = call
+    return known

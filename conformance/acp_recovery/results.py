@@ -1,0 +1,64 @@
+"""What the rules make of one scenario: its status and its findings, as `report.json` holds them."""
+
+import zlib
+from typing import Literal
+
+from msgspec import Struct
+
+from acp_recovery.scenario.steps import Level
+
+Severity = Literal["error", "warning"]
+Basis = Literal["spec", "recovery"]
+Status = Literal["passed", "failed", "skipped", "inconclusive"]
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """The first breach of a rule in a scenario. `event` is its index in the history, and `times` counts all of them.
+
+    Findings with the same `cause` are reported together. `known` is the baseline's reason for the finding, which may
+    be empty, or None if the baseline does not have it.
+    """
+
+    rule: str
+    severity: Severity
+    basis: Basis
+    message: str
+    reproduce: str
+    event: int
+    times: int = 1
+    cause: str = ""
+    known: str | None = None
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    """How a scenario went. `exercised` counts what each rule looked at. `history` is a path in the report's folder.
+
+    A failed or inconclusive result is `accepted` when the baseline covers it. It is `unjudged` when the suite never
+    got to it, or failed in it.
+    """
+
+    scenario: str
+    title: str = ""
+    level: Level | None = None
+    status: Status
+    reason: str = ""
+    findings: list[Finding] = []
+    exercised: dict[str, int] = {}
+    agent_starts: int = 0
+    seconds: float = 0.0
+    history: str = ""
+    accepted: bool = False
+    unjudged: bool = False
+
+    @property
+    def ran(self) -> bool:
+        return self.status in ("passed", "failed")
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+
+def cause_name(rule: str, kind: str, words: str) -> str:
+    """Such as "replay-whole.missing". A checksum stands for the `words`, which may be long or hold a secret."""
+    return ".".join(filter(None, [rule, kind, words and f"{zlib.crc32(words.encode(errors='replace')):08x}"]))

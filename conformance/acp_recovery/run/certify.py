@@ -1,0 +1,29 @@
+"""A whole run of the catalogue, on an agent or on a client."""
+
+from acp_recovery.config.options import Config
+from acp_recovery.report.model import Report
+from acp_recovery.report.terminal import progress, say
+from acp_recovery.run.collector import ResultCollector
+from acp_recovery.run.plan import make_plan
+from acp_recovery.run.pool import open_pool
+from acp_recovery.run.recording import RunRecorder
+from acp_recovery.scenario.catalogue import S
+from acp_recovery.subject import Subject
+
+
+def certify(config: Config, kind: type[Subject[S]]) -> Report:
+    recorder = RunRecorder(config)
+    chosen, subject = kind.choose(config), kind(config, say)
+    # Only now that the options have proved right may the last run's reports go.
+    recorder.begin()
+    with open_pool(subject) as pool:
+        plan = make_plan(pool, chosen)
+        collector = ResultCollector(plan, recorder)
+        try:
+            with progress(len(plan.jobs)) as show:
+                for done in pool.run_all([] if plan.preflight.problem else plan.jobs):
+                    show(collector.add(done))
+        except KeyboardInterrupt:
+            pool.close()
+            return collector.close(interrupted=True)
+    return collector.close()

@@ -1,0 +1,43 @@
+"""Collects the results of a plan's jobs, and accounts for the jobs that gave none."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from acp_recovery.report.model import Report
+from acp_recovery.results import Result
+from acp_recovery.run.plan import Plan
+from acp_recovery.run.recording import RunRecorder
+from acp_recovery.run.worker import JobResult
+from acp_recovery.text import counted
+
+
+class ResultCollector:
+    """`selected` has the jobs that are due, which are fewer than the plan's if pytest deselects some."""
+
+    def __init__(self, plan: Plan[Any], recorder: RunRecorder) -> None:
+        self.plan, self.selected, self._recorder = plan, plan.jobs, recorder
+        # A remote worker's machine may isolate less than this one.
+        self._isolations = {plan.run.isolation: None}
+
+    def add(self, done: JobResult) -> Result:
+        self._isolations[done.isolation] = None
+        result = self._recorder.add(done.result, done.history)
+        self._recorder.note_progress(self.plan.program, self.plan.run, self._waiting())
+        return result
+
+    def close(self, *, interrupted: bool = False) -> Report:
+        """Write the reports. A selected job with no result is inconclusive."""
+        plan = self.plan
+        run = replace(plan.run, isolation=" / ".join(filter(None, self._isolations)))
+        if len(self.selected) < len(plan.jobs):
+            names = {job.header.scenario for job in self.selected}
+            run = replace(run, partial=True, planned=[name for name in run.planned if name in names])
+        problem = plan.preflight.problem
+        if left := [self._recorder.add(result) for result in self._waiting()]:
+            how = "was interrupted" if interrupted else "stopped"
+            problem = problem or f"The run {how} with {counted(len(left), 'scenario')} left."
+        return self._recorder.close(plan.program, run, problem=problem, other_starts=plan.preflight.agent_starts)
+
+    def _waiting(self) -> list[Result]:
+        return [job.not_run("Not run.") for job in self.selected if job.header.scenario not in self._recorder.results]

@@ -1,0 +1,28 @@
+"""The preflight: a short first scenario, which shows what the program can do or why it cannot be tested."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from acp_recovery.history.events import AgentFacts
+from acp_recovery.history.file import parse_history
+from acp_recovery.run.pool import WorkerPool
+from acp_recovery.run.worker import suite_failure
+from acp_recovery.scenario.catalogue import S
+from acp_recovery.subject import Preflight
+
+
+def run_preflight(pool: WorkerPool[S], scenarios: Sequence[S] | None = None) -> Preflight:
+    """Find out all that these scenarios depend on, or with None all that any could."""
+    starts_before = pool.agent_starts
+
+    def attempt(assumed: AgentFacts) -> Preflight:
+        job = pool.subject.preflight_job(scenarios, assumed)
+        done = pool.run(job)
+        history = parse_history(done.history) if done.history else suite_failure(job, done.result.reason)
+        preflight = pool.subject.read_preflight(history, pool.shared)
+        return replace(preflight, isolation=done.isolation, agent_starts=pool.agent_starts - starts_before)
+
+    first = attempt(AgentFacts())
+    # An agent that keeps sessions in its cache gets a cache in its sandbox, and that changes what the preflight shows.
+    return attempt(AgentFacts(stores_in_cache=True)) if first.facts.stores_in_cache and not first.problem else first
