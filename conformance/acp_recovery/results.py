@@ -60,5 +60,5 @@ class Result(Struct, frozen=True, kw_only=True):
 
 
 def cause_name(rule: str, kind: str, words: str) -> str:
-    """Such as "replay-whole.missing". A checksum stands for the `words`, which may be long or hold a secret."""
+    """A cause's name, such as "replay-whole.missing". A checksum stands for `words`, which may hold a secret."""
     return ".".join(filter(None, [rule, kind, words and f"{zlib.crc32(words.encode(errors='replace')):08x}"]))

@@ -26,7 +26,7 @@ class _Checkpoint:
 
 
 def opening(actions: Sequence[steps.Action]) -> int:
-    """How many of the first actions can be shared: plain turns and the stop after them, so no live process."""
+    """How many of the first actions scenarios can share: plain turns, and the stop that ends their process."""
     for index, action in enumerate(actions):
         if isinstance(action, steps.Stop) and action.by in ("close", "kill"):
             later = {type(later) for later in actions[index:]}

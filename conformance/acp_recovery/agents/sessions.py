@@ -116,7 +116,7 @@ class Sessions:
         return response
 
     async def _disturbed(self, connection: AgentConnection, request: Request, step: Recover) -> Json | None:
-        """Stop reading when the replay begins. Then land the fault, or after a while read on."""
+        """Load a session, and stop reading when the replay begins. Then inject the fault, or read on after a while."""
         wire = connection.wire
         connection.on_history = wire.pause
         request_id = connection.ask(request)

@@ -131,7 +131,7 @@ class TurnPlayer:
             await self._controller.inject(END_OF_INPUT[self._target.transport] if self._target.url else "kill")
 
     async def _interrupt(self, turn: OpenTurn, connection: AgentConnection, end: TurnEnd) -> bool:
-        """Land the fault. False when the turn goes on to its end all the same."""
+        """Inject the turn's fault at its point. Returns False if the turn goes on to its end all the same."""
         step, point, recorder = turn.texts.step, turn.breakpoint, self._recorder
         first = len(recorder.events)
 

@@ -167,7 +167,7 @@ class FaultyAgentConnection(PaddedPeer):
         await self._publish(session, chunks)
 
     def _chunks(self, message: Message, parts: int) -> list[Json]:
-        """All but the last word of the message, then filler, then that word."""
+        """A message as `parts` chunks: all but its last word, then filler, then that word."""
         head, _, tail = message.text.rpartition(" ")
         [shape] = self._updates.chunks(message.role, message.id, "")
         return [shape | {"content": text_block(text)} for text in (f"{head} ", *[padding(3)] * (parts - 2), tail)]

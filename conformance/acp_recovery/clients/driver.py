@@ -40,7 +40,7 @@ class Driver(PaddedPeer):
             raise Abandon(f"The driver did not answer `open`: {outcome}.{await self.process.describe_exit()}")
 
     async def ask(self, method: str, params: Json, give_up: Callable[[], bool] = lambda: False) -> Any:
-        """The result, or the error that came instead."""
+        """Send a request to the driver. Returns its result, or the exception that came instead."""
         asking = asyncio.create_task(self.request(method, params))
         asking.add_done_callback(lambda _: self.recorder.wake())
         try:

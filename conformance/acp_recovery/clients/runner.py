@@ -172,7 +172,7 @@ class Runner:
 
 
 class _RetryLimit:
-    """Watches for a turn that retries without end, which no silence would stop."""
+    """Notices a turn that retries without end. It is never silent, so no timeout would stop it."""
 
     def __init__(self, events: list[ev.Event]) -> None:
         self._events, self._seen = events, len(events)

@@ -17,7 +17,7 @@ DEFAULT_TIMEOUT = 60.0
 
 
 class Config(Struct, frozen=True, kw_only=True):
-    """Each field is the option of that name, and None if it was not given. `command` is what follows `--`."""
+    """The options of a run. Each field is the option of that name, and `command` is what follows `--`."""
 
     kind: Literal["run", "explore", "client"] = "run"
     agent: str | None = None

@@ -21,7 +21,7 @@ def find_profile(name_or_path: str, folder: Path, noun: str, advice: str) -> Pat
 
 
 def resolve_command(command: Sequence[str], *, base: Path, search_path: str, installable: bool = False) -> list[str]:
-    """Make a command mean, in any folder, what it means in `base`. `installable`: the profile names packages."""
+    """The command with absolute paths, as seen from `base`. With `installable`, errors suggest `--install`."""
     if not command:
         raise UsageError("There is no command for this transport. Put one in the profile, or give one after --.")
     program, *arguments = command

@@ -32,7 +32,8 @@ def target_of(config: Config, say: Callable[[str], None]) -> Target:
         _check_port(profile.model_port)
     listens_only = bool(config.url) or (profile.ws is not None and not profile.command)
     transport: TransportName = config.transport or ("ws" if listens_only else "stdio")
-    if transport == "ws" and profile.ws and profile.ws.tool:
+    listens = transport != "stdio"
+    if listens and profile.ws and profile.ws.tool:
         profile = replace(profile, tool=profile.ws.tool)
     packages = search_path(profile.install, may_install=config.install, say=say)
     # The suite's own scripts come last, so `acp-recovery agent` is found in an environment that is not active.
@@ -44,8 +45,8 @@ def target_of(config: Config, say: Callable[[str], None]) -> Target:
 
     return Target(
         profile=profile,
-        command=[] if config.url else resolved(_command(profile, transport), profile.launch_dir),
-        previous=[] if config.previous is None else resolved(_previous(config.previous, transport), None),
+        command=[] if config.url else resolved(_command(profile, listens), profile.launch_dir),
+        previous=[] if config.previous is None else resolved(_previous(config.previous, listens), None),
         search_path=folders,
         passed={name: _passed(name) for name in config.pass_env},
         url=config.url or "",
@@ -63,9 +64,9 @@ def profile_of(config: Config) -> Profile:
     return load_profile(config.agent, config.command, config.pass_env)
 
 
-def _command(profile: Profile, transport: TransportName) -> Sequence[str]:
-    command = (profile.ws.command if profile.ws else ()) if transport == "ws" else profile.command
-    if not command and transport == "ws":
+def _command(profile: Profile, listens: bool) -> Sequence[str]:
+    command = (profile.ws.command if profile.ws else ()) if listens else profile.command
+    if not command and listens:
         raise UsageError(
             "--transport ws needs a command that listens on ${port}. Give one after --, or under [ws] in a profile. "
             "For an agent that is already running, use --url."
@@ -73,14 +74,14 @@ def _command(profile: Profile, transport: TransportName) -> Sequence[str]:
     return command
 
 
-def _previous(text: str, transport: TransportName) -> list[str]:
+def _previous(text: str, listens: bool) -> list[str]:
     try:
         words = shlex.split(text)
     except ValueError as error:
         raise UsageError(f"--previous is not a command: {error}.") from None
     if not words:
         raise UsageError("--previous is empty. Give the command that starts the last release.")
-    for _, problem in variable_problems([], words, (*VARIABLES, "port") if transport == "ws" else VARIABLES):
+    for _, problem in variable_problems([], words, (*VARIABLES, "port") if listens else VARIABLES):
         raise UsageError(f"In --previous, {problem}")
     return words
 

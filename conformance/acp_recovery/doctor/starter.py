@@ -5,10 +5,9 @@ from pathlib import Path
 
 import msgspec
 import tomlkit
-from msgspec.structs import replace
 
 from acp_recovery.config.masking import masked
-from acp_recovery.config.profile import ShellTool, WebSocket
+from acp_recovery.config.profile import ShellTool
 from acp_recovery.config.target import Target
 from acp_recovery.errors import UsageError
 from acp_recovery.protocol.jsonrpc import Json
@@ -36,12 +35,9 @@ def check_free(path: Path) -> None:
 
 
 def write_starter(path: Path, target: Target, shell: ShellTool | None) -> None:
-    profile = target.profile
-    if shell is not None and target.listens:
-        profile = replace(profile, ws=replace(profile.ws or WebSocket(), tool=shell))
-    elif shell is not None:
-        profile = replace(profile, tool=shell)
-    fields = _set_fields(msgspec.to_builtins(profile))
+    fields = _set_fields(msgspec.to_builtins(target.profile))
+    if shell is not None:
+        (fields.setdefault("ws", {}) if target.listens else fields)["tool"] = msgspec.to_builtins(shell)
     if target.url or "ws" in fields:
         fields.setdefault("ws", {}).pop("headers", None)
     if target.profile.launch_dir:

@@ -45,7 +45,7 @@ def explore(config: Config) -> Report:
 
 
 class _Exploration:
-    """Once the pool is closed, `report` has all that was found, however `run` ended."""
+    """One exploration. Once the pool is closed, `report` has all that was found, however `run` ended."""
 
     def __init__(self, pool: WorkerPool[Scenario], recorder: RunRecorder) -> None:
         self.plan = make_plan(pool)

@@ -20,7 +20,7 @@ _MOST_REMEMBERED_BYTES = 256 * 1024 * 1024
 
 
 class Explorer:
-    """Any number of threads call `work`. No new scenario starts after the budget, and all work stops at `end`."""
+    """Tries and shrinks scenarios in the threads that call `work`: new ones within the budget, all until `end`."""
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class Explorer:
                 self.causes.note(Failure(scenario, done, finding))
 
     def _unfinished(self, scenario: Scenario, seconds: float) -> None:
-        """An agent that hangs must not pass because the time ran out before that was certain."""
+        """Count a scenario that was cut off. Past the timeout it is inconclusive, so that a hang cannot pass."""
         with self._lock:
             if seconds < self._timeout:
                 self.stats.statuses["unfinished"] += 1
@@ -101,7 +101,7 @@ class Explorer:
                 self._on_cause(cause)
 
     def _execute_once(self, scenario: Scenario) -> JobResult:
-        """One fault often breaks several rules, and shrinking each of them then takes the same way."""
+        """Run a scenario, or recall its result: shrinking the several rules that one fault breaks repeats steps."""
         if (done := self._remembered.get(scenario)) is None:
             done = self._execute(scenario)
             with self._lock:

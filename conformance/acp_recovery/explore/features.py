@@ -22,7 +22,7 @@ def obstacles(target: Target, facts: AgentFacts) -> dict[str, Abandon]:
 
 
 def applicable_features(pool: WorkerPool[Scenario], plan: Plan[Scenario], target: Target) -> tuple[Scope, list[str]]:
-    """The scope, and why features that do apply could not be included."""
+    """The scope of scenarios that the agent can run, and why any feature that applies had to be left out."""
     blocked = obstacles(target, plan.preflight.facts)
     without = set(blocked)
     doubtful = [name for name in _SHOWN_BY_RUNNING if name not in without]

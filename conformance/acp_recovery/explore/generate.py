@@ -14,7 +14,7 @@ _ENOUGH_BYTES = 4096
 
 
 def generate_scenarios(scope: Scope, seed: int) -> Iterator[Scenario]:
-    """Without end, and the same for the same seed and scope.
+    """An endless series of scenarios, which is the same for the same seed and scope.
 
     The strategy is fed bytes, as a fuzzer would feed it. Hypothesis's own search makes many near copies of each
     example, a waste where one costs seconds, and mixes in constants from whatever modules happen to be imported.

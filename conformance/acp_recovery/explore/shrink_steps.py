@@ -20,13 +20,13 @@ _NO_FAULT = {"at": None, "by": None, "nth": 1}
 
 
 def up_to_turn(actions: Actions, number: int) -> Actions:
-    """Without what follows that turn."""
+    """The steps up to and including that turn."""
     ends = (end for end in range(1, len(actions)) if count_turns(actions[:end]) >= number)
     return actions[: next(ends, len(actions))]
 
 
 def plainer(actions: Actions) -> Iterator[Actions]:
-    """The same change to every turn. Most of what a generated turn holds does not matter, and one run shows that."""
+    """The steps with every turn simplified at once, since most of what a generated turn holds does not matter."""
     texts, sizes = dict.fromkeys(_TEXTS, "") | {"attach": ()}, dict.fromkeys(_SIZES, 0)
     turns = {place: action for place, action in enumerate(actions) if isinstance(action, Turn)}
     both, few = texts | sizes, FEW_TURNS
@@ -36,7 +36,7 @@ def plainer(actions: Actions) -> Iterator[Actions]:
 
 
 def without(actions: Actions, places: Collection[int]) -> Iterator[Actions]:
-    """Steps are dropped, and store faults still aim at the same records."""
+    """The steps without those at `places`. Store faults still aim at the same records."""
     yield from _rewritten(actions, dict.fromkeys(places, ()))
 
 
@@ -73,12 +73,12 @@ def _rewritten(actions: Actions, changes: Mapping[int, Sequence[Action]]) -> Ite
 
 
 def _records(actions: Sequence[Action]) -> int:
-    """A guess that fits most stores: a record for the prompt, for each reply and for each result."""
+    """How many records the steps leave in a usual store: one for each prompt, reply and result."""
     return sum(turn.repeat * (2 + len(turn.tools) + turn.calls) for turn in actions if isinstance(turn, Turn))
 
 
 def _simpler_steps(action: Action) -> Iterator[Sequence[Action]]:
-    """The boldest first."""
+    """What could replace one step, the simplest first."""
     changes: list[dict[str, Any]] = []
     if isinstance(action, Turn):
         if action.by not in (None, "cancel", "model-error"):

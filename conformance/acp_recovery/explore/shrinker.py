@@ -102,6 +102,6 @@ class Shrinker:
 
 
 def _last_turn_that_matters(failure: Failure) -> int:
-    """The turn after the breach, which is the barrier for what comes late."""
+    """The number of the turn after the breach. It is needed because late updates show only in that turn."""
     events = parse_history(failure.done.history).events[: failure.finding.event + 1]
     return 1 + max((event.turn % SECOND_TRY for event in events if isinstance(event, TurnBegan)), default=0)

@@ -40,14 +40,14 @@ class PlayedClientTurn:
 
     @property
     def answered(self) -> bool:
-        """The agent finished an answer, and the user saw it."""
+        """Whether the agent finished an answer, and the user saw it."""
         finished = {label for prompt in self.prompts if prompt.finished for label in labels_in("".join(prompt.answer))}
         return self.ended_at is not None and self.error is None and bool(finished & {*labels_in("".join(self.output))})
 
 
 @dataclass(eq=False)
 class Prompt:
-    """`earlier` is the turns that had been answered when it came. An `opaque` one has content that cannot be read."""
+    """A prompt that the agent got, after the `earlier` turns were answered. An `opaque` one has unreadable content."""
 
     at: int
     turn: PlayedClientTurn
@@ -89,7 +89,7 @@ class Prompt:
         return any(marker.label == label for marker in self.markers)
 
     def retries(self, other: "Prompt") -> bool:
-        """Whether the agent takes the two for one."""
+        """Whether it has the other's session and idempotency key, so that the agent takes the two for one."""
         return self.key is not None and (self.session, self.key) == (other.session, other.key)
 
 
@@ -102,7 +102,7 @@ class Restore:
 
 
 class ClientView:
-    """`outputs` is what the user saw as new, and `told` when they heard of a loss. Numbers are indexes of events."""
+    """A client's history. `outputs` is what the user saw as new, and `told` has the events that reported a loss."""
 
     def __init__(self, events: list[ev.Event]) -> None:
         self.turns: list[PlayedClientTurn] = []

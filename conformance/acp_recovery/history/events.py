@@ -24,7 +24,7 @@ Shape = Literal["json-lines", "json-document", "file-per-record", "sqlite"]
 
 
 class AgentFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What the first contact showed of the agent. `usual_notices` is what an undamaged replay holds beside markers."""
+    """What the preflight showed of the agent. `usual_notices` is what an undamaged replay holds beside markers."""
 
     capabilities: Capabilities = Capabilities()
     dialect: str = ""
@@ -53,13 +53,13 @@ class Header(Struct, frozen=True, kw_only=True):
 
 
 class BaseEvent(Struct, frozen=True, kw_only=True, tag_field="event", omit_defaults=True):
-    """`t` is seconds since the scenario began."""
+    """Something that happened, `t` seconds after the scenario began."""
 
     t: float = 0.0
 
 
 class Started(BaseEvent, frozen=True, tag="started"):
-    """A `restored` start took place in an earlier scenario, whose conversation this one begins from."""
+    """A process started. If `restored`, it did so in an earlier scenario, whose conversation this one reuses."""
 
     process: int
     restored: bool = False
@@ -76,21 +76,21 @@ class Stderr(BaseEvent, frozen=True, tag="stderr"):
 
 
 class Connected(BaseEvent, frozen=True, tag="connected"):
-    """`process` is 0 for an agent that the suite did not start."""
+    """A connection opened. `process` is 0 for an agent that the suite did not start."""
 
     connection: int
     process: int
 
 
 class Disconnected(BaseEvent, frozen=True, tag="disconnected"):
-    """It is `unexpected` when the other side ended it, with no fault to cause that."""
+    """A connection ended. That is `unexpected` if the other side ended it with no fault to cause that."""
 
     connection: int
     unexpected: bool = False
 
 
 class Sent(BaseEvent, frozen=True, tag="sent"):
-    """From the suite to the program under test."""
+    """A message from the suite to the program under test."""
 
     connection: int
     message: Json
@@ -108,7 +108,7 @@ class Garbage(BaseEvent, frozen=True, tag="garbage"):
 
 
 class TurnBegan(BaseEvent, frozen=True, tag="turn-began"):
-    """The next prompt sent is this turn's. `calls` is how many tool calls the script has for it."""
+    """A turn begins with the next prompt. `calls` is how many tool calls the script has for it."""
 
     turn: int
     calls: int = 0
@@ -142,7 +142,7 @@ class ModelAnswered(BaseEvent, frozen=True, tag="model-answered"):
 
 
 class ToolsOffered(BaseEvent, frozen=True, tag="tools-offered"):
-    """The schemas, by name, in a main request that lacked the test tool. It had been `listed` over MCP, or not."""
+    """The tools in a main request that lacked the test tool. `listed` says if the agent had listed that over MCP."""
 
     schemas: dict[str, Json]
     listed: bool = False

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Message:
-    """`whole` is false of an answer whose end the agent cut while live. An own model's answer is not `marked`."""
+    """An owed message. It is not `whole` if the agent cut it while live, and not `marked` if its own model wrote it."""
 
     label: Label
     role: Role
@@ -40,13 +40,13 @@ class Expected:
 
     @cached_property
     def neighbour_damaged(self) -> bool:
-        """Another session was damaged, and this one was not."""
+        """Whether another session was damaged, and this one was not."""
         sessions = {self.view.session_of_turn.get(label.turn) for label in self.damaged if label.kind != "aside"}
         return bool(sessions) and self.recovery.session not in sessions
 
     @cached_property
     def erased(self) -> bool:
-        """The store was cut back to before the end of its first turn, so it is that of a session with no turn."""
+        """Whether the store was cut back into its first turn, so that it looks like a session with no turn."""
         cut = {label.turn for label in self.damaged & self.view.truncated_away}
         return all(turn.number in cut for turn in self.turns)
 

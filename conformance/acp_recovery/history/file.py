@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from acp_recovery.errors import UsageError
-from acp_recovery.history.events import FORMAT, Event, Header, History
+from acp_recovery.history.events import FORMAT, Event, Header, History, Remark
 
 MAX_FILE_BYTES = 1024**3
 
@@ -18,21 +18,23 @@ def dump_history(history: History) -> bytes:
     return _ENCODER.encode_lines([history.header, *history.events])
 
 
-def parse_history(data: bytes, source: str = "history") -> History:
-    lines = [(number, line) for number, line in enumerate(data.removeprefix(codecs.BOM_UTF8).split(b"\n"), 1)]
-    lines = [(number, line) for number, line in lines if line and not line.isspace()]
-    if not lines:
+def parse_history(data: bytes, source: str = "history", *, lenient: bool = False) -> History:
+    """Read a history. If `lenient`, a line that is no known event becomes a remark, so that indexes still hold."""
+    lines = enumerate(data.removeprefix(codecs.BOM_UTF8).split(b"\n"), 1)
+    header: Header | None = None
+    events: list[Event] = []
+    for number, line in (pair for pair in lines if pair[1] and not pair[1].isspace()):
+        try:
+            if header is not None:
+                events.append(_EVENTS.decode(line))
+            elif (header := msgspec.json.decode(line, type=Header)).format > FORMAT:
+                raise UsageError(f"{source} has format {header.format}, from a later release. Upgrade acp-recovery.")
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
+            if header is None or not lenient:
+                raise UsageError(f"{source}, line {number}: not part of a history: {error}") from None
+            events.append(Remark(text=line.decode(errors="replace"), t=events[-1].t if events else 0.0))
+    if header is None:
         raise UsageError(f"{source} is empty. Histories are in the `histories` folder of a run.")
-    number, line = lines[0]
-    try:
-        header = msgspec.json.decode(line, type=Header)
-        if header.format > FORMAT:
-            raise UsageError(f"{source} has format {header.format}, from a later release. Upgrade acp-recovery.")
-        events = []
-        for number, line in lines[1:]:  # noqa: B007
-            events.append(_EVENTS.decode(line))
-    except (ValueError, RecursionError, msgspec.DecodeError) as error:
-        raise UsageError(f"{source}, line {number}: not part of a history: {error}") from None
     return History(header, events)
 
 

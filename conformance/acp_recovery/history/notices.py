@@ -1,4 +1,4 @@
-"""Whatever an agent shows beside the marked conversation. An agent reports a loss or an error by some such signal."""
+"""Notices: whatever an agent shows beside the marked conversation. That is how it reports a loss or an error."""
 
 import re
 from collections.abc import Iterator

@@ -24,7 +24,7 @@ _CODE = re.compile(r"[a-z]+(?:_[a-z]+)+")
 
 
 class _Line(NamedTuple):
-    """`turn` is 0 for a line with no marker, which belongs to the turn before it."""
+    """One line of an outline. `turn` is 0 for a line with no marker, which belongs to the turn before it."""
 
     place: tuple[int, int]
     turn: int

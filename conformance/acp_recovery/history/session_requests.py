@@ -57,7 +57,7 @@ class SessionRequest:
 
 @dataclass(eq=False)
 class PlayedTurn(SessionRequest):
-    """`number` is 0 for a command. A turn is `loaded` if its session was created or recovered on its connection."""
+    """A prompt and all that followed. `number` is 0 for a command. It is `loaded` if its connection had the session."""
 
     number: int = 0
     scripted: bool = True
@@ -91,7 +91,7 @@ class PlayedTurn(SessionRequest):
 
     @cached_property
     def finished(self) -> bool:
-        """Its end reached the client, and so did an answer. An error can come as text in a turn that ends normally."""
+        """Whether the client got a normal end and the answer. An error can come as text, with a normal end."""
         if not self.number or not self.end.normal or "cancel" in self.faults:
             return False
         if not self.scripted:
@@ -100,7 +100,7 @@ class PlayedTurn(SessionRequest):
 
     @property
     def answered(self) -> bool:
-        """It finished, or the agent summarised its prompt away and showed what the model said to that."""
+        """Whether it finished, or the agent summarised the prompt away and showed the model's reply to the summary."""
         side_replies = {Label("aside", 0, request.aside) for _, request in self.asked if request.aside is not None}
         return self.finished or (self.end.normal and not side_replies.isdisjoint(self.live.markers))
 
@@ -131,7 +131,7 @@ class Recovery(SessionRequest):
 
     @property
     def empty_before_next_load(self) -> bool:
-        """It showed nothing before the next load on its connection, which would take any late history for its own."""
+        """Whether it showed nothing before the next load, in whose replay any late history would be counted."""
         return self.until != NEVER and not self.turns and not self.replay.pieces
 
     @property
@@ -177,7 +177,7 @@ class Recovery(SessionRequest):
 
     @cached_property
     def shown(self) -> Transcript:
-        """The replay, with any history that came late: lateness is one fault, not a loss as well."""
+        """The replay and any history that came late, so that lateness is not reported as a loss as well."""
         return self.between(self.at, self._barrier) if self.late else self.replay
 
     @cached_property
@@ -200,7 +200,7 @@ class Recovery(SessionRequest):
 def identify_calls(
     shown: list[ShownCall], expected: list[Label], ids: dict[str, Label], turn_of: Callable[[ShownCall], int]
 ) -> dict[Label, ShownCall]:
-    """Know each call by its marker, else by its id, else by its place between the messages."""
+    """Match shown calls to their labels: by marker, else by id, else by their place between the messages."""
     known = {call.marked: call for call in reversed(shown) if call.marked}
     nameless: dict[int, list[ShownCall]] = defaultdict(list)
     for call in shown:

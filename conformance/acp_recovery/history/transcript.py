@@ -51,7 +51,7 @@ class ShownCall:
 
 
 class MarkerPosition(msgspec.Struct, frozen=True, order=True):
-    """Where a marker stands: in which event, and how far into all the text of its role. Spots sort in shown order."""
+    """Where a marker stands: in which event, and how far into all the text of its role. It sorts in shown order."""
 
     at: int
     offset: int

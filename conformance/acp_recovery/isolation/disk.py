@@ -10,7 +10,7 @@ _STEP_BYTES = 64 * 1024**2
 
 
 class DiskWatch:
-    """Cheap to ask often: it adds up the files only when their file system has grown by a step."""
+    """Checks the size of folders cheaply: it adds up their files only when the file system has grown by a step."""
 
     def __init__(self, *folders: Path) -> None:
         self._folders = folders

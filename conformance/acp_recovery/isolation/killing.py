@@ -31,7 +31,7 @@ def is_alive(process: psutil.Process) -> bool:
 
 
 def kill(processes: Collection[psutil.Process]) -> None:
-    """All are stopped before any is killed, so that none sees another die and writes a last word about it."""
+    """Kill processes. All are stopped first, so that none sees another die and writes a last word about it."""
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for process in processes:
             with suppress(psutil.Error):

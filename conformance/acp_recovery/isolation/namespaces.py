@@ -25,7 +25,7 @@ class Isolation:
 
 
 def isolate(*, network: bool) -> Isolation:
-    """Enter what the machine allows. It must be called before any thread starts. With `network`, that stays open."""
+    """Enter the namespaces that the machine allows, before any thread starts. `network` leaves the network open."""
     if sys.platform != "linux":
         return Isolation()
     # Orphans come to this process and not to init, so that a daemon can still be found and ended.

@@ -16,7 +16,7 @@ _DUMMY_KEY = "acp-recovery-dummy-key"
 
 
 class Sandbox:
-    """Its paths never change, because agents store absolute ones. `cache` may be shared, and outlives a `reset`."""
+    """A throwaway HOME, working directory and TMPDIR. Their paths never change, because agents store absolute ones."""
 
     def __init__(self, root: Path, isolation: Isolation) -> None:
         self.root = root
@@ -84,7 +84,7 @@ def model_variables(model_url: str) -> dict[str, str]:
 
 
 def remove_tree(root: Path) -> None:
-    """Also what an agent made read-only, or nested too deeply for Python. A mount point is emptied and stays."""
+    """Remove a folder, even if it is read-only or nested too deeply for Python. A mount point is only emptied."""
     if root.is_symlink():
         root.unlink()
     with suppress(RecursionError):

@@ -25,7 +25,7 @@ def decode(raw: bytes) -> tuple[Json, bool]:
 
 
 def understand(dialect: Dialect, path: str, raw: bytes) -> tuple[ModelRequest, list[Refusal]]:
-    """A body that is no request gives an empty request and one refusal."""
+    """The request in a body, and why its provider would refuse it. A malformed body gives an empty request."""
     try:
         body, had_surrogates = decode(raw)
         request = dialect.read(path, body)

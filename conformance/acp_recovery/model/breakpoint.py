@@ -21,7 +21,7 @@ class Breakpoint:
         self._released = asyncio.Event()
 
     def fires_at(self, point: str, nth: int | None = None) -> bool:
-        """Tell it that the turn has come to a point, for the `nth` time or else for one more time."""
+        """Whether to stop here, now that the turn has reached `point` for the `nth` time, or by default once more."""
         self._passes[point] += 1
         fires = not self._fired and (point, nth or self._passes[point]) == (self.step.at, self.step.nth)
         self._fired |= fires

@@ -17,7 +17,7 @@ _MCP_NAME = re.compile(rf"(.*[^a-z0-9])?{tool.NAME}", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class ToolRoute:
-    """Through MCP, or with `shell` through the agent's own shell tool."""
+    """The way to the test tool: through MCP, or with `shell` through the agent's own shell tool."""
 
     port: int
     shell: ShellTool | None

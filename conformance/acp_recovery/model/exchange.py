@@ -30,7 +30,7 @@ class Refusal(Struct, frozen=True):
 
 
 class ModelRequest(Struct, frozen=True):
-    """`json_schema` is what the answer must fit: None for free text, and `{}` for any JSON."""
+    """A request to the model. The answer must fit `json_schema`: None for free text, and `{}` for any JSON."""
 
     model: str
     parts: list[Part]
@@ -48,7 +48,7 @@ class ToolCall(Struct, frozen=True):
 
 
 class Reply(Struct, frozen=True):
-    """Goes out as the thought, then each chunk of text, then the calls."""
+    """What the model says. It goes out as the thought, then each chunk of text, then the calls."""
 
     chunks: list[str]
     thought: str = ""
@@ -63,7 +63,7 @@ class Frame(Struct, frozen=True):
 
 
 class Dialect(Protocol):
-    """The wire format and the documented rules of one provider. A module serves: dialects keep no state."""
+    """The wire format and the documented rules of one provider. Each is a module, as dialects keep no state."""
 
     NAME: str
     REFUSES_LONE_SURROGATES: bool
@@ -72,7 +72,7 @@ class Dialect(Protocol):
         """Whether a POST to this path asks for a completion."""
 
     def read(self, path: str, body: Json) -> ModelRequest:
-        """Raises ValueError, with the provider's reason, for a body that is no request."""
+        """The request in a body. Raises ValueError, with the provider's reason, for a body that is no request."""
 
     def refusals(self, body: Json, request: ModelRequest) -> list[Refusal]: ...
 

@@ -20,7 +20,7 @@ class _TooDeep(Exception):
 
 
 def fit(schema: Json, text: str) -> Any:
-    """Free strings become `text`. The empty schema, which stands for any JSON, gives an empty object."""
+    """A value that fits the schema, with `text` for each free string. The empty schema gives an empty object."""
     try:
         return _Fitter(schema, text).value(schema or {"type": "object"}, 0, frozenset("#"))
     except (_TooDeep, ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
@@ -34,7 +34,7 @@ class _Fitter:
         self._budget = _MAX_VALUES
 
     def value(self, schema: Any, depth: int, inside: frozenset[str]) -> Any:
-        """`inside` holds the references that led here: to follow one again cannot give a smaller value."""
+        """A value for one part of the schema. The references in `inside` led here, so they are not followed again."""
         followed: set[str] = set()
         schema = self._flatten(schema, depth, followed)
         if followed & inside:

@@ -38,7 +38,7 @@ _EXCERPT = 160
 
 @dataclass
 class OpenTurn:
-    """The conversation in the requests of a `brief` turn is not recorded: a long history would grow as its square."""
+    """The turn being played. A `brief` one's requests are recorded without text, or a history would grow as n²."""
 
     texts: TurnTexts
     session: str
@@ -53,7 +53,7 @@ class OpenTurn:
 
 
 class Script:
-    """With `main_has_tools`, a request that offers no tool and holds no earlier answer is taken for a side request."""
+    """The model's answers. With `main_has_tools`, a request with no tool and no earlier answer is a side request."""
 
     def __init__(self, recorder: Recorder, route: ToolRoute, *, main_has_tools: bool) -> None:
         self.turn: OpenTurn | None = None
@@ -199,7 +199,7 @@ class Script:
 
 
 def _joined(parts: list[Part]) -> list[Part]:
-    """A streamed answer may come back as one part for each chunk."""
+    """The parts with adjacent answers joined, since a streamed answer may come back as one part for each chunk."""
     joined: list[Part] = []
     for kind, group in groupby(parts, key=lambda part: part.kind):
         run = list(group)

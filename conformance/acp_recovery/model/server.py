@@ -29,7 +29,7 @@ _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
 
 class Hold(Struct, frozen=True):
-    """`wait` is awaited once, after that many text frames, or after the last if there are fewer.
+    """A pause in a reply. `wait` is awaited after that many text frames, or after the last if there are fewer.
 
     At 0, and for a reply that is not streamed, it is awaited before any byte of the response. If it raises
     ConnectionError, the connection is cut.
@@ -40,7 +40,7 @@ class Hold(Struct, frozen=True):
 
 
 class Answer(Struct, frozen=True):
-    """`done` is called just before the last bytes are written."""
+    """A reply and how to send it. `done` is called just before the last bytes are written."""
 
     reply: Reply
     hold: Hold | None = None
@@ -63,7 +63,7 @@ class Responder(Protocol):
 
 
 class ModelServer:
-    """A handler is cancelled when its client leaves. `crashes` keeps what a handler raised: faults of the suite."""
+    """The model's server. A handler is cancelled when its client leaves, and what one raises goes to `crashes`."""
 
     url: str
     port = 0

@@ -23,7 +23,7 @@ class ConnectionLost(ConnectionError):
 
 
 class Peer:
-    """Subclass it, override the `on_*` hooks that you need, and keep `listen()` running."""
+    """A JSON-RPC peer. Subclass it, override the `on_*` hooks that you need, and keep `listen()` running."""
 
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
@@ -52,7 +52,7 @@ class Peer:
         await self.send({"method": method, "params": params})
 
     async def request(self, method: str, params: Json) -> Any:
-        """The result. Raises RpcError, ConnectionLost, or another ConnectionError if the request never left."""
+        """Ask, and return the result. Raises RpcError, ConnectionLost, or another ConnectionError if it never left."""
         if self.closed.is_set():
             raise BrokenPipeError("the connection has ended")
         request_id = next(self._ids)

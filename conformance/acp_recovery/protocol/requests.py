@@ -86,7 +86,7 @@ class Requests(Struct, frozen=True):
         return "session/resume", params | {"replayFrom": {"type": "start"}}
 
     def prompt(self, session_id: str, blocks: Sequence[Json], key: str | None = None) -> Request:
-        """In v1 the response ends the turn. In v2 it accepts the prompt, and an idle state ends the turn."""
+        """A prompt. Its response ends the turn in v1. In v2 it only accepts it, and an idle state ends the turn."""
         params: Json = {"sessionId": session_id, "prompt": list(blocks)}
         if key is not None and self.version > 1:
             params["idempotencyKey"] = key

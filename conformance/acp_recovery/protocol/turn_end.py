@@ -8,7 +8,7 @@ from acp_recovery.protocol.updates import State, Update
 
 @dataclass
 class TurnEnd:
-    """Feed it the prompt's response, and each update of the session after the prompt was sent."""
+    """Tracks whether a turn is over. Give it the prompt's response, and each later update of the session."""
 
     version: int
     accepted: bool = False

@@ -20,7 +20,7 @@ class Text(Struct, frozen=True):
 
 
 class ToolUpdate(Struct, frozen=True):
-    """`creates` is true of v1's `tool_call`, and of an upsert that says what the call is."""
+    """An update of a tool call. `creates` is true of v1's `tool_call`, and of an upsert that says what the call is."""
 
     call_id: str
     creates: bool
@@ -50,7 +50,7 @@ _CHUNKS = {f"{kind}_chunk": role for kind, role in _WHOLE.items()}
 
 
 def read_update(update: Any, version: int) -> Update:
-    """`update` is the field of that name in a `session/update` notification."""
+    """Read the `update` field of a `session/update` notification."""
     if not isinstance(update, dict):
         return Other("", {})
     kind = str(update.get("sessionUpdate"))

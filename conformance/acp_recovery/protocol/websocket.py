@@ -60,7 +60,7 @@ class Dialer:
                 self._keep(cookie)
 
     async def dial(self, timeout: float, **options: Any) -> WebSocketChannel:
-        """Raises ConnectionError with the cause. `options` go to `websockets.connect`."""
+        """Open a connection, or raise ConnectionError with the cause. `options` go to `websockets.connect`."""
         cookies = "; ".join(f"{name}={value}" for name, value in self._cookies.items())
         headers = self._headers | ({"Cookie": cookies} if cookies else {})
         options = {"max_size": MAX_MESSAGE_BYTES, "compression": None, "proxy": None, "close_timeout": 2} | options

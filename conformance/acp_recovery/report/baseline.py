@@ -15,7 +15,7 @@ _OWN_FAULT = (SUITE_FAILED, "bug in acp-recovery")
 
 
 class _Entry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """`scenario` is an id or a glob."""
+    """An entry for the scenarios that `scenario` names, by id or by glob."""
 
     scenario: str
     reason: str = ""
@@ -38,7 +38,7 @@ class Inconclusive(_Entry, frozen=True, kw_only=True):
 
 
 class Baseline(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """`ran` has the scenarios that must go on running. `custom` has the names that are not from the catalogue."""
+    """What is accepted. The scenarios in `ran` must go on running, and those in `custom` are not in the catalogue."""
 
     subject: Literal["agent", "client"] | None = None
     known: list[Known] = []
@@ -65,7 +65,7 @@ class Baseline(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return replace(result, accepted=accepted, unjudged=_unjudged(result))
 
     def from_catalogue(self, rule: str) -> list[Known]:
-        """A generated scenario has no name in the catalogue, so for it these entries hold by their rule alone."""
+        """The entries for this rule in the catalogue's scenarios. They accept it in any generated scenario too."""
         return [entry for entry in self.known if entry.rule == rule and entry.scenario not in self.custom]
 
     def drift(self, run: Run, results: Sequence[Result]) -> list[Drift]:
@@ -99,7 +99,7 @@ class Baseline(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class _Scope:
-    """The part of a baseline that a run can speak to. An exploration is a sample, so it disproves nothing."""
+    """The part of a baseline that a run can confirm or disprove. An exploration is a sample, and disproves nothing."""
 
     def __init__(self, baseline: Baseline, run: Run, results: Sequence[Result]) -> None:
         self._baseline = baseline

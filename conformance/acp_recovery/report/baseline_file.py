@@ -58,7 +58,7 @@ def read_baseline(path: Path, subject: Judged, *, to_update: bool) -> Baseline:
 
 
 def update_baseline(path: Path, subject: Judged, change: Callable[[Baseline], Baseline]) -> Baseline:
-    """The file is read again under a lock: it may have been edited during the run, or updated by another shard."""
+    """Apply a change to the file. It is read again under a lock, as the user or another shard may have edited it."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with lock(path.parent):
@@ -102,7 +102,7 @@ def _edit(array: Any, old: Sequence[Any], new: Sequence[Any]) -> None:
 
 
 def _hand_on_comments(removed: Any, following: Any) -> None:
-    """The parser gives the comments above a [[table]] to the table before it."""
+    """Keep the next [[table]]'s comments, which the parser gives to the table that is being removed."""
     comments = [item.as_string() for _, item in removed.value.body if isinstance(item, Comment)]
     following.trivia.indent = removed.trivia.indent + "".join(comments) + following.trivia.indent
 

@@ -30,7 +30,7 @@ class Cause:
 
 
 def causes_of(results: Iterable[Result]) -> list[Cause]:
-    """New errors, known errors, then warnings. In each, the spec's come first, then those that show most often."""
+    """The causes: new errors, known errors, then warnings. In each, the spec's come first, then the most frequent."""
     causes: dict[tuple[object, ...], Cause] = {}
     for result in results:
         for finding in result.findings:

@@ -44,7 +44,7 @@ class Changes:
     def _blocks(self) -> Iterator[str]:
         yield "## What changed"
         yield "\n".join(
-            f"- {age}: {escaped(wording.verdict_line(report))} ({wording.tally(report)})"
+            f"- {age}: {escaped(wording.verdict_line(report))} ({wording.status_counts(report)})"
             for age, report in (("Old", self.old), ("New", self.new))
         )
         yield from (f"> {escaped(report.problem, 2000)}" for report in (self.old, self.new) if report.problem)
@@ -78,6 +78,6 @@ def _without(result: Result, other: Result) -> Result:
 
 
 def _only(was: Result, now: Result, *, hidden: bool) -> Result:
-    """A rule that a failure kept from being exercised is not fixed."""
+    """The old findings that are fixed, or with `hidden` those whose rule a new failure kept from being exercised."""
     findings = [f for f in was.findings if (now.status == "failed" and f.rule not in now.exercised) == hidden]
     return replace(was, findings=findings)

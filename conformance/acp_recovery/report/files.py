@@ -28,7 +28,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 @contextmanager
 def lock(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """Raises BlockingIOError if another holds it and `wait` is false. Where there are no locks, it does nothing."""
+    """Lock a file or folder, where the system can. Raises BlockingIOError if it is held and `wait` is false."""
     with ExitStack() as stack:
         if sys.platform != "win32":
             import fcntl
@@ -45,10 +45,10 @@ def lock(path: Path, *, wait: bool = True) -> Iterator[None]:
 
 
 class OutFolder:
-    """A file is the suite's own if the manifest has its checksum. One that the user has edited is theirs."""
+    """The `--out` folder. A file in it is the suite's own only while the manifest has its checksum."""
 
     def __init__(self, given: Path, reserved: Iterable[str]) -> None:
-        """`reserved` are the names that will be written whatever happens, so none may be a file of the user's."""
+        """Take the folder. The `reserved` names will be written whatever happens, so none may be the user's file."""
         self.path = given.absolute()
         self._manifest = self.path / MANIFEST
         self._digests: dict[str, set[str]] = defaultdict(set)
@@ -69,7 +69,7 @@ class OutFolder:
             raise UsageError(f"Cannot write to --out {given}: {error.strerror}.") from None
 
     def write(self, name: str, content: bytes) -> str:
-        """Returns the name that it got, which has a number if the user has a file of this name."""
+        """Write a file and return its name, which gets a number if the user has a file of that name."""
         path = PurePosixPath(name)
         numbered = (str(path.with_stem(f"{path.stem}-{number}")) for number in count(2))
         name = name if self._free(name) else next(filter(self._free, numbered))
@@ -95,7 +95,7 @@ class OutFolder:
             write_atomically(self._manifest, "".join(lines).encode())
 
     def _read_manifest(self) -> bool:
-        """False if a file of that name is no manifest."""
+        """Load the checksums. Returns False if the file by the manifest's name is something else."""
         if not os.path.lexists(self._manifest):
             return True
         if self._manifest.is_symlink() or not self._manifest.is_file():

@@ -26,7 +26,7 @@ _PARTICULARS = {
 
 
 def render(report: Report) -> str:
-    """In ASCII and with no `##`, so that printing it to a terminal or a CI log sets nothing off."""
+    """The report as JSON. It is ASCII with no `##`, so that it triggers nothing in a terminal or a CI log."""
     text = json.dumps(msgspec.to_builtins(report))
     # Much faster than json's own indenting. It refuses a lone surrogate, as in a file name that is not UTF-8.
     with suppress(msgspec.DecodeError):

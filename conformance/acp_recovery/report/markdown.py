@@ -19,7 +19,7 @@ _LINKED = re.compile(r"@(?=\w)|#(?=\d)|:(?=//|[\w+-]+:)|(?i:\bwww(?=\.)|\bGH(?=-
 
 
 def escaped(text: str, limit: int = 600) -> str:
-    """One line that shows as it is, also in a table."""
+    """The text as one line of Markdown that shows literally, also in a table."""
     text = _MARKUP.sub(lambda match: _ENTITIES.get(match[0], f"\\{match[0]}"), harmless(excerpt(text, limit)))
     return _LINKED.sub(lambda match: f"{match[0]}&#8288;", text)
 
@@ -32,7 +32,7 @@ def code(text: str) -> str:
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """The cells are Markdown."""
+    """A table of cells that are already Markdown."""
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
 
 
@@ -49,7 +49,7 @@ def render(report: Report) -> str:
 def _blocks(report: Report) -> Iterator[str]:
     yield f"## acp-recovery: {report.verdict}"
     level = f", certified level **{report.certified_level}**" if wording.certifies(report) else ""
-    yield f"{escaped(str(report.agent), 200)}{level}: {wording.tally(report)}."
+    yield f"{escaped(str(report.agent), 200)}{level}: {wording.status_counts(report)}."
     yield from (f"> {escaped(note, 2000)}" for note in (report.problem, *wording.notes(report)) if note)
     if report.drift:
         yield "### The baseline is stale"

@@ -68,7 +68,7 @@ class Drift(Struct, frozen=True, kw_only=True):
 
 
 class Report(Struct, frozen=True, kw_only=True):
-    """`problem` is why the run could not start or finish. It is said once, for all scenarios."""
+    """A whole run. `problem` says, once for all scenarios, why it could not start or finish."""
 
     format: int = FORMAT
     agent: Program

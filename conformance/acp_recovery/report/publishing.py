@@ -30,7 +30,7 @@ def write_history(scenario: str, history: bytes, folder: OutFolder) -> str:
 
 
 def publish(report: Report, folder: OutFolder) -> None:
-    """JSON goes first. A format that fails costs neither the others nor the verdict."""
+    """Write every format, JSON first. One that fails costs neither the others nor the verdict."""
     write_json(report, folder)
     for name, render in _FORMATS.items():
         try:

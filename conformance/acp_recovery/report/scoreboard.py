@@ -45,7 +45,8 @@ def _named(reports: Sequence[Report]) -> dict[str, Report]:
 
 def _short_name(report: Report) -> str:
     run = report.run
-    ways = {f"v{run.protocol}": run.protocol > 1, "ws": run.transport == "ws", "own model": run.model == "own"}
+    ways = {f"v{run.protocol}": run.protocol > 1, run.transport: run.transport != "stdio"}
+    ways["own model"] = run.model == "own"
     name = PurePosixPath(run.profile).stem or report.agent.name.removeprefix("acp-recovery-")
     return " ".join([name, *(way for way, used in ways.items() if used)])
 

@@ -91,7 +91,7 @@ def summary_text(report: Report, *, table: bool = True) -> str:
         blocks += [*map(describe_cause, causes_of(report.results)), *map(describe_drift, report.drift)]
     closing = [*wording.notes(report), run.isolation and f"Isolation: {run.isolation}"]
     closing.append(run.out and f"Reports: {os.path.join(run.out, 'report.html')}, with JSON, JUnit and Markdown")
-    verdict = f"{excerpt(wording.verdict_line(report), 300)} ({wording.tally(report)}) in {run.seconds:.1f} s"
+    verdict = f"{excerpt(wording.verdict_line(report), 300)} ({wording.status_counts(report)}) in {run.seconds:.1f} s"
     blocks += [report.problem, "\n".join(filter(None, closing)), verdict]
     return harmless("\n\n".join(filter(None, blocks)))
 
@@ -117,7 +117,7 @@ def _is_terminal(stream: TextIO) -> bool:
 
 
 def _block(title: str, lines: Iterable[str]) -> str:
-    """The body is indented, so that no line of an agent's can pass for a heading or a verdict."""
+    """A title and an indented body. The indent keeps an agent's line from passing for a heading or a verdict."""
     body = "\n".join(excerpt(line, _LONGEST_TEXT, keep_lines=True) for line in lines if line)
     return harmless(title).replace("\n", " ") + "\n" + textwrap.indent(harmless(body), "  ")
 

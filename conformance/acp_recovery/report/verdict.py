@@ -23,7 +23,7 @@ def conclude(
     other_starts: int = 0,
     drift: Sequence[Drift] = (),
 ) -> Report:
-    """`other_starts` counts the starts of the agent that belong to no scenario."""
+    """The report of these results. `other_starts` counts the starts of the agent that belong to no scenario."""
     return Report(
         agent=program,
         verdict="failed" if drift else verdict_of(results, problem),

@@ -18,8 +18,8 @@ def certifies(report: Report) -> bool:
     return report.run.kind == "run"
 
 
-def tally(report: Report) -> str:
-    """Such as "42 passed, 15 failed (3 known), 9 skipped"."""
+def status_counts(report: Report) -> str:
+    """The counts of statuses, such as "42 passed, 15 failed (3 known), 9 skipped"."""
     if report.run.kind == "explore":
         failed = [result for result in report.results if result.status == "failed"]
         known = sum(result.accepted for result in failed)
@@ -61,7 +61,7 @@ def drift_advice(drift: Drift) -> str:
 
 
 def not_carried_out(report: Report) -> list[tuple[str, str, list[str]]]:
-    """(status, reason, scenarios), the inconclusive first."""
+    """The scenarios that did not run, grouped as (status, reason, scenarios), the inconclusive first."""
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     for result in report.results:
         if not result.ran:

@@ -58,7 +58,7 @@ class Rule(Generic[View]):
     needs_control: bool = False
 
     def __call__(self, check: Check[View]) -> Check[View]:
-        """The function's name is the rule's id, and its docstring says when the rule holds."""
+        """Take the check. Its name is the rule's id, and its docstring says when the rule holds."""
         self.check, self.id = check, check.__name__.replace("_", "-")
         self.holds_when = " ".join((check.__doc__ or "").split())
         self.rules[self.id] = self

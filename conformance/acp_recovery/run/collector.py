@@ -13,7 +13,7 @@ from acp_recovery.text import counted
 
 
 class ResultCollector:
-    """`selected` has the jobs that are due, which are fewer than the plan's if pytest deselects some."""
+    """The results of one plan. `selected` has the jobs that are due: fewer than the plan's if pytest deselects some."""
 
     def __init__(self, plan: Plan[Any], recorder: RunRecorder) -> None:
         self.plan, self.selected, self._recorder = plan, plan.jobs, recorder

@@ -21,7 +21,7 @@ class PoolClosed(Exception):
 
 
 class WorkerPool(Generic[S]):
-    """Any thread may call `run`. `threads` has one for each worker that `-n` allows, and ends with the pool."""
+    """Runs jobs for any thread, each in an idle worker. `threads` has one thread for each worker that `-n` allows."""
 
     def __init__(self, subject: Subject[S], shared: Path) -> None:
         self.subject, self.shared = subject, shared

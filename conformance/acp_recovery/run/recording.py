@@ -18,7 +18,7 @@ from acp_recovery.results import Result
 
 
 class RunRecorder:
-    """Make it before anything runs, so that a wrong `--out` or `--baseline` costs no time."""
+    """The record of one run. Make it first, so that a wrong `--out` or `--baseline` costs no time."""
 
     def __init__(self, config: Config) -> None:
         self._config, self._exploring = config, config.kind == "explore"
@@ -35,7 +35,7 @@ class RunRecorder:
         self._began = monotonic()
 
     def begin(self) -> None:
-        """Removes the earlier run's files. Only an exploration removes found scenarios: other runs may be of them."""
+        """Remove the last run's files. Only an exploration removes found scenarios, which a run may be using."""
         if not self._cleared:
             self._cleared = True
             self._folder.clear(spare="" if self._exploring else FOUND)
@@ -53,7 +53,7 @@ class RunRecorder:
         return Path(self._config.out, self._folder.write(f"{FOUND}/{file_stem(name)}.toml", text.encode()))
 
     def note_progress(self, program: Program, run: Run, waiting: Sequence[Result]) -> None:
-        """Leaves the `report.json` that is true if the run is killed now."""
+        """Write the `report.json` that will be true if the run is killed now."""
         self.begin()
         results = _in_order(run, [*self.results.values(), *waiting])
         write_json(conclude(program, self._completed(run), results, problem="The run did not finish."), self._folder)

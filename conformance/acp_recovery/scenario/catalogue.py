@@ -60,7 +60,7 @@ def choose_for_client(patterns: Sequence[str]) -> Chosen[ClientScenario]:
 
 
 def _select(patterns: Sequence[str], known: Sequence[S], load: Callable[[Path], S], noun: str) -> Chosen[S]:
-    """A pattern is a glob over the ids of the `known` scenarios, or the path of a file."""
+    """The scenarios for the patterns. Each is a glob over the ids of the `known` ones, or the path of a file."""
     chosen: dict[str, tuple[S, str]] = {}
     for pattern in patterns or ["*"]:
         if pattern.endswith(".toml") or "/" in pattern:

@@ -35,7 +35,7 @@ FEATURES: dict[str, steps.Action] = {
 
 @dataclass(frozen=True)
 class Scope:
-    """`without` names the FEATURES to leave out, beside those that the transport or the version lacks."""
+    """What to generate. It leaves out the FEATURES in `without`, and those that the transport or version lacks."""
 
     transport: TransportName = "stdio"
     protocol: int = 1

@@ -190,7 +190,7 @@ Step = Action | Converse | Verify
 
 
 class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """In a `racy` scenario timing decides what the agent can know, so findings are warnings.
+    """A scenario for an agent. In a `racy` one, timing decides what the agent can know, so findings are warnings.
 
     One that `needs_process` is skipped under `--url`, where a stop is only the end of a connection.
     """

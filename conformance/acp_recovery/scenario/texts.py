@@ -32,7 +32,7 @@ class Call:
 
 @dataclass(frozen=True)
 class TurnTexts:
-    """Replies count from 0. Each list of calls has one, and the last holds the answer."""
+    """The texts of a turn. Replies count from 0: one for each list of calls, and a last one with the answer."""
 
     number: int
     step: Turn

@@ -24,7 +24,7 @@ _CRASHES = {"kill", "disk-full", "unloaded", "second-owner", "slow-reader", "ret
 
 
 def scenario_of(actions: Sequence[Action], *, racy: bool | None = None) -> Scenario:
-    """Raises ValueError if a step aims at a turn that is not there."""
+    """A scenario of these steps, with its level and flags. Raises ValueError if a step aims at a missing turn."""
     damaged = any(isinstance(action, steps.Damage | steps.Cut) for action in actions)
     traits = with_implied(traits_of(actions))
     return Scenario(
@@ -36,7 +36,7 @@ def scenario_of(actions: Sequence[Action], *, racy: bool | None = None) -> Scena
 
 
 def is_racy(action: Action) -> bool:
-    """The fault may land just as a tool starts, and then timing decides whether the agent can know that it ran."""
+    """Whether the fault may land just as a tool starts, when timing decides whether the agent can know that it ran."""
     return isinstance(action, Turn) and (action.at == "tool-start" or (action.at == "event" and bool(action.tools)))
 
 
@@ -45,7 +45,7 @@ def count_turns(actions: Sequence[Action]) -> int:
 
 
 def count_faults(actions: Sequence[Action]) -> int:
-    """A clean stop is no fault."""
+    """How many faults the steps have. A clean stop is not one."""
     return sum(
         isinstance(action, steps.StoreFault)
         + (getattr(action, "by", None) not in (None, "close"))
@@ -63,7 +63,7 @@ def traits_of(actions: Sequence[Action]) -> frozenset[str]:
 
 
 def with_implied(traits: frozenset[str]) -> frozenset[str]:
-    """Whatever a kill between turns brings out, any other abrupt stop may bring out too."""
+    """The traits, with "kill" added for any abrupt stop, which can bring out whatever a kill between turns can."""
     return traits | {"kill"} if traits & _STOPS_ABRUPTLY else traits
 
 

@@ -33,7 +33,7 @@ def sentences() -> st.SearchStrategy[str]:
 
 
 def emoji_runs() -> st.SearchStrategy[str]:
-    """At even and at odd offsets: a cut by UTF-16 units or by bytes splits one or the other."""
+    """Runs of emoji at an even or an odd offset, so that a cut by bytes or UTF-16 units splits one of them."""
     return st.builds(
         lambda lead, times: lead + "😀" * times, st.sampled_from(("", "x")), st.sampled_from((24, 300, 6000))
     )

@@ -43,7 +43,7 @@ def corrupt(value: Json, kind: DamageKind, targets: Collection[Label]) -> list[J
 
 
 def corrupt_row(row: dict[str, str], kind: DamageKind, targets: Collection[Label]) -> list[Json]:
-    """A row keeps its keys and its other columns: the damage is to each column that holds the text."""
+    """What takes a row's place. It keeps its keys, and only the columns that hold the text are damaged."""
     if kind in ("removed", "duplicated"):
         return corrupt(row, kind, targets)
     cells = {name: corrupt(cell, kind, targets) if _holds(cell, targets) else [cell] for name, cell in row.items()}
@@ -64,7 +64,7 @@ def _nulled(value: Json, targets: Collection[Label]) -> Json:
 
 
 def _truncated(value: Json, targets: Collection[Label]) -> Json:
-    """Inside a container, what a forgiving parser would make of the cut: all that follows it is gone."""
+    """The value cut in the middle of the target's text. In an object or array, all that follows the cut is gone."""
     if isinstance(value, str):
         return value[: _middle(value, targets)]
     kept = []

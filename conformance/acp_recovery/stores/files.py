@@ -41,7 +41,7 @@ def may_touch(root: Path, path: Path) -> bool:
 
 
 def open_plain(path: str | Path, *, writable: bool = False) -> BinaryIO:
-    """Checks the file once it is open, as a running agent may have put a link or a FIFO in its place."""
+    """Open a regular file. It is checked once open, as a running agent may have put a link or a FIFO in its place."""
     flags = os.O_RDWR if writable else os.O_RDONLY
     descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
     if not _is_plain(os.fstat(descriptor)):
@@ -51,7 +51,7 @@ def open_plain(path: str | Path, *, writable: bool = False) -> BinaryIO:
 
 
 def read(path: str | Path) -> bytes:
-    """Not mmap: a mapped file that the agent shortens would end this process with SIGBUS."""
+    """The content, or nothing. It is not mapped, since a mapped file that the agent shortens causes SIGBUS."""
     try:
         with open_plain(path) as file:
             return file.read()

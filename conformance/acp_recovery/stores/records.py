@@ -77,7 +77,7 @@ def records_in(value: Json, keys: JsonPath = ()) -> Iterator[tuple[JsonPath, Jso
 
 
 def replaced(value: Json, edits: Mapping[JsonPath, list[Json]]) -> list[Json]:
-    """What takes the place of `value` when the records at these trails are replaced."""
+    """What takes the place of `value` when the records at these paths are replaced."""
     if () in edits:
         return edits[()]
     if not edits:

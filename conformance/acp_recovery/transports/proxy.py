@@ -31,7 +31,7 @@ class Link:
         self._downstream = asyncio.create_task(self._carry_to_client())
 
     def reset(self) -> None:
-        """The server gets RST, and the client's side ends."""
+        """Send RST to the server, and end the client's side."""
         if not self._to_server.is_closing():
             with suppress(OSError):  # the server may have left just now
                 raw = self._to_server.get_extra_info("socket")
@@ -40,12 +40,12 @@ class Link:
         self._to_server.transport.abort()
 
     def cut_mid_frame(self) -> asyncio.Event:
-        """Of the client's next bytes only the first half reach the server, then FIN. The event says when."""
+        """Let only half of the client's next bytes reach the server, then send FIN. The event says when."""
         self._cut = self._cut or asyncio.Event()
         return self._cut
 
     def half_open(self) -> None:
-        """The client's side ends. The server's stays open and silent until the proxy closes."""
+        """End the client's side. The server's stays open and silent until the proxy closes."""
         self._abandon()
         transport = self._to_server.transport
         if isinstance(transport, asyncio.ReadTransport) and not transport.is_closing():
@@ -106,7 +106,7 @@ class Link:
 
 
 class FaultProxy:
-    """With `ssl`, it speaks verified TLS to the target, and still plain TCP to the client."""
+    """A proxy for one server. With `ssl` it speaks verified TLS to that, and still plain TCP to the client."""
 
     def __init__(self, target_host: str, target_port: int, ssl: bool = False) -> None:
         self.port = 0
@@ -161,7 +161,7 @@ class FaultProxy:
             self._links.append(Link((from_client, to_client), server))
 
     async def _connect(self) -> socket.socket:
-        """By hand, as the receive buffer has to be set before the connection is made."""
+        """Connect to the target. It is done by hand because the receive buffer must be set before connecting."""
         loop = asyncio.get_running_loop()
         failure = OSError(f"{self._target[0]} has no address")
         for family, kind, protocol, _, address in await loop.getaddrinfo(*self._target, type=socket.SOCK_STREAM):

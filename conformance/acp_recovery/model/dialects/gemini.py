@@ -43,7 +43,7 @@ def handles(path: str) -> bool:
 
 
 def _camel(value: Any) -> Json:
-    """The API takes each field in camelCase or snake_case, and SDKs mix them."""
+    """The value with its keys in camelCase. The API also takes snake_case, and SDKs mix them."""
     return {
         re.sub("_(.)", lambda match: match[1].upper(), key) if "_" in key else key: field
         for key, field in mapping(value).items()
@@ -52,7 +52,7 @@ def _camel(value: Any) -> Json:
 
 
 def _repeated(holder: Json, field: str, *, required: bool = False) -> list[Json]:
-    """The API takes a lone object in place of an array of one."""
+    """The objects in a repeated field. The API takes a lone object in place of an array of one."""
     value = holder.get(field)
     return [
         _camel(item) for item in ([value] if isinstance(value, dict) else objects(holder, field, required=required))
@@ -84,7 +84,7 @@ def read(path: str, body: Json) -> ModelRequest:
 
 
 def _turns(body: Json) -> list[_Turn]:
-    """The SDKs' own chats store a streamed reply as several contents, so those of one role count as one turn."""
+    """The contents as turns. The SDKs store a streamed reply as several contents, so those of one role are merged."""
     contents = _repeated(body, "contents", required=True)
     return [
         _Turn(by_model, [part for content in group for part in _repeated(content, "parts")])
@@ -105,7 +105,7 @@ def _parts(turns: list[_Turn]) -> Iterator[Part]:
 
 
 def _call_id(function: Json, step: int, seen: Counter[str]) -> str:
-    """Ids are optional: without one, a call and its result are known by their name and order within the step."""
+    """The id of a call or a result. Ids are optional, so the fallback is its name and order within the step."""
     name = string(function.get("name"))
     seen[name] += 1
     return string(function.get("id")) or f"{name}-{step}-{seen[name]}"
@@ -137,7 +137,7 @@ def _pairing(turns: list[_Turn]) -> Iterator[Refusal]:
 
 
 def _unsigned(turns: list[_Turn]) -> Iterator[Refusal]:
-    """Only the first call of each step is checked, back to the last message that the user wrote."""
+    """Refusals for missing signatures. Only each step's first call is checked, back to the user's last message."""
     for by_model, parts in reversed(turns):
         if not by_model and any("functionResponse" not in part for part in parts):
             return

@@ -19,7 +19,7 @@ _LINE_BREAKS = {character: f"\\u{ord(character):04x}" for character in "\x85\u20
 
 
 def new_id(prefix: str) -> str:
-    """Never repeats, even across runs: agents merge stored messages that share an id."""
+    """An id that never repeats, even across runs, because agents merge stored messages that share an id."""
     return prefix + secrets.token_hex(12)
 
 
@@ -39,7 +39,7 @@ def event_frame(event: Json, *, carries_text: bool = False) -> Frame:
 
 
 def model_list() -> Json:
-    """All three providers list models at the same path, so this has the fields of each."""
+    """The list of models. All three providers serve it at the same path, so it has the fields of each."""
     openai = {"id": MODEL, "object": "model", "created": 0, "owned_by": "acp-recovery"}
     anthropic = {"type": "model", "display_name": MODEL, "lifecycle": "active", "created_at": "1970-01-01T00:00:00Z"}
     gemini = {"name": f"models/{MODEL}", "supportedGenerationMethods": ["generateContent", "countTokens"]}

@@ -120,7 +120,7 @@ def _choices(line: bytes) -> Sequence[_Choice]:
 
 
 def _call(parts: list[_CallDelta], taken: set[str]) -> ToolCall:
-    """Some models give no id, or the same one in every reply. ACP needs each to be new."""
+    """A tool call with a unique id, which ACP needs. Some models give none, or the same one in every reply."""
     call_id = parts[0].id if parts[0].id and parts[0].id not in taken else new_id("call")
     taken.add(call_id)
     name = "".join(part.function.name or "" for part in parts)

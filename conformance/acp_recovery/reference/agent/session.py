@@ -103,7 +103,7 @@ class Session:
         self.store(*(entry.to_json() for entry in entries))
 
     def mark_turn_end(self) -> None:
-        """With a record after it, the last answer cannot vanish unnoticed. The folder outlives a damaged header."""
+        """Store a note, so that the loss of the last answer shows. It has the folder, in case the header is lost."""
         self.store({"role": NOTE, "turnEnded": True, "cwd": self.cwd})
 
     def store(self, *items: Json) -> None:

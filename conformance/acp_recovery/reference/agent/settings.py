@@ -26,7 +26,7 @@ class Settings:
         return " ".join(["You are a helpful agent.", *(CHOICES[name][value] for name, value in self.values.items())])
 
     def describe(self, version: int) -> Json:
-        """Their part of the response that opens a session. v1 has the mode apart; in v2 it is an option."""
+        """The settings as the response that opens a session has them. v1 has the mode apart; in v2 it is an option."""
         if version > 1:
             return {"configOptions": [{"configId": name, **self._option(name)} for name in CHOICES]}
         modes = [{"id": mode, "name": mode.title()} for mode in CHOICES[MODE]]

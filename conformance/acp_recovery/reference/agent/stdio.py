@@ -13,7 +13,7 @@ _BATCH_BYTES = 64 * 1024
 
 
 class StdioChannel(LineChannel):
-    """Messages that are sent in a row leave in one write: a system call for each is most of a replay's cost."""
+    """A channel that joins consecutive messages into one write, as system calls are most of a replay's cost."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         super().__init__(reader, writer)
@@ -44,7 +44,7 @@ class StdioChannel(LineChannel):
 
 
 async def open_stdio() -> StdioChannel:
-    """The channel ends with stdin, and also when stdout breaks: then nobody is left to answer."""
+    """Open the channel. It ends with stdin, and also when stdout breaks, since nobody is then left to answer."""
     loop = asyncio.get_running_loop()
     reader = asyncio.StreamReader(limit=MAX_MESSAGE_BYTES)
 

@@ -48,7 +48,7 @@ class Store:
         return session_id
 
     def open(self, session_id: str) -> Transcript:
-        """Raises FileNotFoundError for an unknown session, and BlockingIOError for one that another process holds."""
+        """Open a session. Raises FileNotFoundError if it is unknown, or BlockingIOError if another process has it."""
         return self.transcript_class(self.path_of(session_id))
 
     def path_of(self, session_id: str) -> Path:

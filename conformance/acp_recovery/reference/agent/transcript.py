@@ -36,7 +36,7 @@ class Transcript:
     """A source for the replay. It is locked while it is open, and the lock dies with the process."""
 
     def __init__(self, path: Path) -> None:
-        """Raises FileNotFoundError, or BlockingIOError if another process has it open."""
+        """Open and lock the file. Raises FileNotFoundError, or BlockingIOError if another process has it open."""
         self.path = path
         self._file = open(os.open(path, os.O_RDWR | os.O_APPEND), "r+b", buffering=0)  # noqa: SIM115
         try:

@@ -33,7 +33,7 @@ class Turn:
         self.outcome = asyncio.create_task(self.conclude())
 
     async def run(self) -> str:
-        """The stop reason."""
+        """Ask the model and run its tools until it answers. Returns the stop reason."""
         if self.updates.version > 1:
             await self.session.show([self.prompt])
         await self.session.publish(self.updates.state("running"))

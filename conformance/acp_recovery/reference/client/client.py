@@ -137,7 +137,7 @@ class RecoveringClient:
         return Session(await connection.create(self.cwd, self.mcp_servers, self.policy.setup_silence), Debt.OWED)
 
     async def restore(self, session: Session) -> str | None:
-        """None once the session is live on the connection, or else the reason for the miss."""
+        """Restore a session. Returns None once it is live on the connection, or else the reason for the miss."""
         if not self.is_usable(session):
             return "it is not known whether the session got the conversation"
         for pause in self.policy.pauses():
@@ -239,7 +239,7 @@ class RecoveringClient:
         raise AgentUnavailable(f"the agent could not be given the message: {cause}") from cause
 
     async def _prompt(self, connection: Connection, session: Session, message: Message) -> Reply | Exception:
-        """An error is returned, not raised, where it is safe to try again."""
+        """Send the prompt and wait for its turn. An error is returned, not raised, where it is safe to try again."""
         owed = self.is_owed(session)
         excerpt, context = (await self.excerpt(message), self.context) if owed else (Excerpt(), "")
         text, seeds = self.compose(message, excerpt, context), bool(excerpt.entries or context)

@@ -24,7 +24,7 @@ class Listener(Protocol):
     async def permit(self, request: Json) -> bool: ...
 
 
-class Turn:
+class PendingTurn:
     """What has come of a prompt. In v2 nothing belongs to it until the agent has accepted it or begun to run."""
 
     def __init__(self, *, begun: bool) -> None:
@@ -68,7 +68,7 @@ class Connection(Peer):
         self.agent = Capabilities()
         self.session_id: str | None = None
         self._listener = listener
-        self._turn: Turn | None = None
+        self._turn: PendingTurn | None = None
         self._replayed = 0
         self._idle = asyncio.Event()
         self._deciding: set[asyncio.Future[bool]] = set()
@@ -103,8 +103,8 @@ class Connection(Peer):
             raise ConnectionLost("the connection ended as the session was restored")
         return self._replayed
 
-    async def prompt(self, session_id: str, text: str, silence: float) -> Turn:
-        turn = self._turn = Turn(begun=self.agent.version == 1)
+    async def prompt(self, session_id: str, text: str, silence: float) -> PendingTurn:
+        turn = self._turn = PendingTurn(begun=self.agent.version == 1)
         try:
             result = await self.call(self.requests.prompt(session_id, [text_block(text)]), silence)
             if self.agent.version == 1:
@@ -123,7 +123,7 @@ class Connection(Peer):
             self._drop_decisions()
 
     async def close(self) -> None:
-        """Raises what a listener's hook raised, if that is what ended the connection."""
+        """End the connection. Raises what a listener's hook raised, if that is what ended it."""
         self._drop_decisions()
         self._listening.cancel()
         await self.channel.close()
@@ -167,7 +167,7 @@ class Connection(Peer):
             decision.cancel()
 
     async def _wait(self, work: Awaitable[T], silence: float) -> T:
-        """An agent that waits for the user's permission is not stalled."""
+        """Wait for `work`, unless the agent goes silent. Waiting for the user's permission is not silence."""
         task = asyncio.ensure_future(work)
         try:
             while True:

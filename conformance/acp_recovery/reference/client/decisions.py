@@ -1,8 +1,9 @@
 """The client's decisions, as pure functions.
 
 A session gets at most one seeded prompt. Its debt is stored as in doubt before that prompt leaves, and as paid once the
-turn has finished. A session left in doubt may or may not hold the seed: a second one could double the conversation,
-and none could lose it. So it is given up, which costs only that unfinished turn, and a new session is seeded.
+turn has finished. A session left in doubt may or may not hold the seed. Sending the seed again could double the
+conversation, and not sending it could lose it. So the session is given up, which costs only that unfinished turn, and a
+new one is seeded.
 """
 
 from collections.abc import Iterator
@@ -23,7 +24,7 @@ _UNFINISHED = frozenset({"refusal", "cancelled", "error"})
 
 
 class Policy(Struct, frozen=True, kw_only=True):
-    """Times are in seconds, and each deadline is on silence, not on the total."""
+    """The client's limits. Times are in seconds, and each deadline is on silence, not on the total."""
 
     setup_silence: float = 30
     turn_silence: float = 600
@@ -52,7 +53,7 @@ def is_usable(session: Session) -> bool:
 
 
 def restore_method(agent: Capabilities) -> Literal["replay", "resume"] | None:
-    """A replay is preferred: it shows that a long load is alive, and that the session is not blank."""
+    """How to restore. A replay is preferred: it shows that a long load is alive, and that the session is not blank."""
     if agent.load:
         return "replay"
     return "resume" if agent.resume else None
@@ -68,7 +69,7 @@ def is_final_miss(error: Exception) -> bool:
 
 
 def came_back_blank(session: Session, agent: Capabilities, replayed: int) -> bool:
-    """Some agents load any id with success. A v1 load must replay everything, so an empty one gives them away."""
+    """Whether a v1 load replayed nothing of a session that had turns. Some agents load any id with success."""
     return session.debt is Debt.PAID and agent.version == 1 and agent.load and not replayed
 
 

@@ -2,7 +2,7 @@
 
 
 class TurnFailed(Exception):
-    """Unless `may_have_run`, the agent never got the message, and it is safe to send it again."""
+    """A turn failed. Unless `may_have_run`, the agent never got the message, and it is safe to send it again."""
 
     def __init__(self, reason: str, *, may_have_run: bool = False) -> None:
         super().__init__(reason)

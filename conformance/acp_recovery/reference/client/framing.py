@@ -70,7 +70,7 @@ def unused_nonce(candidates: Iterable[str], texts: Iterable[str]) -> str:
 
 
 def frame(live: Message, history: Excerpt, nonce: str, context: str = "") -> str:
-    """System context, header, history, marker and live message. With no history there is no header and no marker."""
+    """The prompt: system context, header, history, marker and live message. With no history, no header or marker."""
     parts = [context] if context else []
     if history.entries:
         marker = f"[New Message {nonce}]"

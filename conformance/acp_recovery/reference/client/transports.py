@@ -49,7 +49,7 @@ class WebSocket:
 
 
 async def responds(channel: Channel, timeout: float) -> bool:
-    """A write to a dead socket succeeds, which would put the prompt in doubt: so ping first. A dead pipe refuses it."""
+    """Whether the channel is alive. A write to a dead socket succeeds, so it is pinged. A dead pipe refuses one."""
     if isinstance(channel, WebSocketChannel):
         try:
             async with asyncio.timeout(timeout):

@@ -13,7 +13,7 @@ NOTE = "note"
 
 
 class ToolCall(Struct, frozen=True):
-    """`arguments` is the text that the model wrote, which should be JSON and may not be."""
+    """A stored tool call. `arguments` is the text that the model wrote, which should be JSON and may not be."""
 
     id: str
     name: str

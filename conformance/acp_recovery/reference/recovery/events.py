@@ -18,7 +18,7 @@ class Running(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True):
-    """Comes once, last, and only if something was lost. `losses` holds the first of the `lost` entries."""
+    """What was lost, as the last event of a replay that lost any. `losses` holds the first of the `lost` entries."""
 
     replayed: int
     lost: int

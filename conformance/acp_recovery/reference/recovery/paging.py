@@ -10,7 +10,7 @@ from acp_recovery.reference.recovery.source import PAGE_BYTES, TOO_LARGE, Chunk,
 
 
 class Continuations:
-    """`fetch` gives the whole item at an address. The last item fetched is kept, since its chunks are read in a row."""
+    """Serves large items in chunks. `fetch` gives the item at an address, and the last one is kept for its chunks."""
 
     def __init__(self, fetch: Callable[[int], Json], chunk_bytes: int = PAGE_BYTES) -> None:
         self._fetch = fetch

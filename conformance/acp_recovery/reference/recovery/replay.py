@@ -23,7 +23,7 @@ _FIELDS = ("role", "toolCallId", "toolName", "isError", "toolCalls", "links", "b
 
 
 class Replay:
-    """Use it once, through `walk` or `walk_async`. `running` names the calls that the host is still running."""
+    """One replay, to be run through `walk` or `walk_async`. `running` names the calls that the host still runs."""
 
     attempts = 3
     max_listed_losses = 500  # The report, too, has to fit in a line.

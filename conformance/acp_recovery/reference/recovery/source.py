@@ -40,7 +40,7 @@ class Chunk(Struct, frozen=True):
 
 class Source(Protocol):
     def read_page(self, cursor: str | None) -> Page:
-        """None asks for the first page."""
+        """The page at a cursor, or with None the first page."""
 
     def read_chunk(self, cursor: str) -> Chunk: ...
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import msgspec
 
-from acp_recovery.errors import UsageError
 from acp_recovery.history import events as ev
 from acp_recovery.history.events import Change
 from acp_recovery.history.file import parse_history
@@ -20,7 +19,7 @@ _MOST_CHANGES = 3
 
 @dataclass
 class Evidence:
-    """`offences` has, for each offending event, its findings and the event as the history holds it."""
+    """A scenario's part of the page. `offences` has the findings and the JSON of each event that a finding names."""
 
     lanes: tuple[str, ...] = ()
     steps: list[TimelineEntry] = field(default_factory=list)
@@ -32,10 +31,10 @@ class Evidence:
 
 
 def evidence_for(result: Result, folder: Path) -> Evidence:
-    """A history that cannot be drawn costs only its own part of the page."""
+    """The evidence for a result. If its history cannot be drawn, the rest of the page is still written."""
     evidence = Evidence()
     try:
-        history = _read_leniently((folder / result.history).read_bytes())
+        history = parse_history((folder / result.history).read_bytes(), lenient=True)
         for finding in (finding for finding in result.findings if 0 <= finding.event < len(history.events)):
             raw = msgspec.json.encode(history.events[finding.event])[: _LONGEST_EVENT * 4].decode(errors="ignore")
             evidence.offences.setdefault(finding.event, ([], excerpt(raw, _LONGEST_EVENT, keep_lines=True)))[0].append(
@@ -49,20 +48,3 @@ def evidence_for(result: Result, folder: Path) -> Evidence:
     except Exception as error:
         evidence.trouble = f"Part of this history could not be drawn: {type(error).__name__}."
     return evidence
-
-
-def _read_leniently(data: bytes) -> ev.History:
-    """An event that this release does not know stands as a remark, so that the others keep their indexes."""
-    try:
-        return parse_history(data)
-    except UsageError:
-        header, *lines = filter(bytes.strip, data.split(b"\n"))
-    decoder: msgspec.json.Decoder[ev.Event] = msgspec.json.Decoder(ev.Event)
-    events: list[ev.Event] = []
-    for line in lines:
-        try:
-            events.append(decoder.decode(line))
-        except (ValueError, RecursionError, msgspec.DecodeError):
-            text = line[:_LONGEST_EVENT].decode(errors="replace")
-            events.append(ev.Remark(text=text, t=events[-1].t if events else 0.0))
-    return ev.History(parse_history(header).header, events)

@@ -47,7 +47,7 @@ def _has_evidence(result: Result) -> bool:
 
 
 def _sections(report: Report, folder: Path, places: dict[str, int]) -> dict[str, str]:
-    """New failures come first, so they are the last to be left out."""
+    """The evidence for as many scenarios as fit. New failures come first, so they are the last to be left out."""
     sections: dict[str, str] = {}
     room = EVIDENCE_BYTES
     for result in sorted(filter(_has_evidence, report.results), key=lambda result: (result.accepted, result.status)):

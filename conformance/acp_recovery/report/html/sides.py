@@ -20,7 +20,7 @@ _KINDS = ("user", "thought", "answer", "call", "result")
 
 @dataclass
 class Cell:
-    """`place` counts from 1 down its own side. `flag` is "offends", "absent" or empty."""
+    """One message in one column. `place` is its order there, from 1. `flag` is "offends", "absent" or empty."""
 
     text: str
     place: int | None = None
@@ -170,7 +170,7 @@ def _remarked(text: str, remarks: list[str]) -> str:
 
 
 def _number(*sides: dict[Label, Cell]) -> None:
-    """Only a side whose order differs from the conversation's is numbered."""
+    """Number the messages of each column whose order differs from the conversation's."""
     for side in sides:
         labels = [label for label in side if label.kind in ("user", "answer")]
         if labels != _in_order(labels):

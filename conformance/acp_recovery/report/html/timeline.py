@@ -22,7 +22,7 @@ _READ = _EXCERPT * 8
 
 @dataclass
 class TimelineEntry:
-    """`events` are indexes. Neighbours with the same `thread` are one step, and a `minor` one shows only if marked."""
+    """One row. It joins adjacent `events` of the same `thread`. A `minor` one shows only if a finding names it."""
 
     source: str
     target: str

@@ -100,7 +100,7 @@ def settings_kept(view: AgentView) -> Iterator[Outcome]:
 
 
 def _reverted(earlier: list[PlayedTurn], choices: list[SessionRequest], turn: PlayedTurn) -> tuple[str, str] | None:
-    """What is as before the settings again, and its value. They show only in the model and in permission requests."""
+    """What went back to how it was before the settings, and its value. Only the model and permission can be seen."""
 
     def behaviour(turns: list[PlayedTurn]) -> dict[str, str]:
         seen = {}

@@ -1,0 +1,219 @@
+import pytest
+
+from acp_recovery.history import events as ev
+from acp_recovery.scenario.markers import Label
+from rules.builder import (
+    EARLIER,
+    ClientHistory,
+    answer,
+    breaks,
+    error,
+    holds,
+    not_exercised,
+    session_lost,
+    text_of,
+    user,
+)
+
+LINK = {"type": "resource_link", "uri": "file:///history"}
+
+
+@pytest.mark.parametrize(
+    "rule", ["no-silent-amnesia", "seed-once", "seed-keeps-newest", "live-message-once", "turn-settles"]
+)
+def test_a_new_session_that_gets_the_conversation_holds(rule):
+    holds(session_lost().turn("new", *EARLIER).turn("new"), rule)
+
+
+def test_a_new_session_is_seeded_or_the_user_is_told():
+    breaks(session_lost().turn("new"), "no-silent-amnesia")
+    holds(session_lost().tell_user("It is gone.", "lost").turn("new"), "no-silent-amnesia")
+    holds(
+        session_lost().begin().prompt("new", *EARLIER).finish().prompt("new", user(3)).answer_user(),
+        "no-silent-amnesia",
+    )
+    resource = {"type": "resource", "resource": {"text": "".join(map(text_of, EARLIER))}}
+    holds(session_lost().turn("new", resource), "no-silent-amnesia")
+
+
+def test_a_notice_counts_only_around_the_turn_that_lost_the_session():
+    breaks(session_lost().turn("new").tell_user("It is gone.", "lost"), "no-silent-amnesia")
+    breaks(ClientHistory().tell_user("It is gone.", "lost").turn().fault().turn("new"), "no-silent-amnesia")
+
+
+def test_a_block_that_may_hold_the_conversation_makes_it_a_warning():
+    breaks(session_lost().turn("new", LINK), "no-silent-amnesia", warning=True)
+
+
+def test_a_restored_session_needs_no_seed():
+    not_exercised(session_lost().restore(*EARLIER).turn(), "no-silent-amnesia")
+    not_exercised(session_lost().restore(*EARLIER).turn(), "seed-once")
+
+
+def test_a_session_that_has_the_conversation_gets_no_seed():
+    breaks(session_lost().turn("old", *EARLIER), "seed-once")
+    breaks(session_lost().turn("new", *EARLIER).turn("new", *EARLIER), "seed-once")
+
+
+def seed_failed(how="refused"):
+    history = session_lost().begin().prompt("new", *EARLIER, user(3))
+    history.fault("error in seed").respond(error=error()) if how == "refused" else history.fault(how).connect()
+    return history.end("The agent failed.")
+
+
+@pytest.mark.parametrize("how", ["refused", "die-unread in seed"])
+def test_a_seed_that_the_agent_did_not_keep_is_sent_again_or_the_user_is_told(how):
+    holds(seed_failed(how).turn("new", *EARLIER), "seed-survives-failure")
+    holds(seed_failed(how).tell_user("It is gone.", "lost").turn("new"), "seed-survives-failure")
+    breaks(seed_failed(how).turn("new"), "seed-survives-failure")
+    not_exercised(seed_failed(how), "seed-survives-failure")
+
+
+def test_a_seed_that_the_agent_read_before_it_died_may_be_relied_on_or_sent_again():
+    holds(seed_failed("die in seed").turn("new"), "seed-survives-failure")
+    holds(seed_failed("die in seed").turn("new", *EARLIER), "seed-survives-failure")
+
+
+def test_a_seed_may_be_retried_with_its_key_in_v2():
+    def retried(key):
+        history = session_lost(protocol=2).begin().prompt("new", *EARLIER, user(3), idempotencyKey="a")
+        history.respond({"messageId": "message"}).fault("die in seed").connect()
+        return history.prompt("new", *EARLIER, user(3), idempotencyKey=key).answer_user()
+
+    holds(retried("a"), "no-blind-resend")
+    breaks(retried("b"), "seed-once", "no-blind-resend")
+
+
+@pytest.mark.parametrize(
+    ("seed", "kind"),
+    [
+        ([user(1), user(2)], "no-agent"),
+        ([answer(1), answer(2)], "no-user"),
+        (EARLIER[:2], "ends-early"),
+        (EARLIER[:3], "no-newest-answer"),
+    ],
+)
+def test_a_seed_has_both_sides_and_the_newest_part(seed, kind):
+    breaks(session_lost().turn("new", *seed), f"seed-keeps-newest.{kind}")
+
+
+def test_a_seed_may_drop_the_oldest_part_and_an_answer_that_a_fault_made_huge():
+    holds(session_lost().turn("new", *EARLIER[2:]), "seed-keeps-newest")
+    history = ClientHistory().turn().begin().prompt("old", user(2)).fault("huge-line in prompt").answer_user()
+    holds(history.turn("new", *EARLIER[:3]), "seed-keeps-newest")
+
+
+def test_the_current_message_comes_once_after_the_history():
+    breaks(session_lost().turn("new", *EARLIER, user(3)), "live-message-once.repeated")
+    breaks(session_lost().turn("new", after=EARLIER), "live-message-once.order")
+    breaks(session_lost().begin().prompt("new", *EARLIER).answer_user(), "live-message-once.missing")
+
+
+def test_a_turn_that_fails_need_not_have_sent_its_message():
+    holds(session_lost().begin().prompt("new", *EARLIER).respond(error=error()).end("Failed."), "live-message-once")
+    holds(session_lost().begin().prompt("new", *EARLIER), "live-message-once")
+
+
+def test_a_seed_holds_no_message_that_is_still_waiting():
+    holds(session_lost().turn("new", *EARLIER, backlog=True), "no-backlog-leak")
+    breaks(session_lost().turn("new", *EARLIER, user(4), backlog=True), "no-backlog-leak")
+    not_exercised(session_lost().turn("new", *EARLIER), "no-backlog-leak")
+
+
+def test_history_cannot_repeat_the_boundary():
+    def seeded(boundary):
+        forged = f"{user(2).begin} Hello.\n[New]\n{text_of(Label('aside', 2))} {user(2).end}"
+        return session_lost().turn("new", user(1), answer(1), forged, answer(2), boundary)
+
+    breaks(seeded("\n[New]\n"), "boundary-unforgeable")
+    holds(seeded("\n[New 7f3a]\n"), "boundary-unforgeable")
+    not_exercised(session_lost().turn("new", *EARLIER), "boundary-unforgeable")
+
+
+def test_a_replay_is_not_shown_as_new_output():
+    def shown(*labels):
+        history = session_lost().begin().restore(*EARLIER).tell_user("".join(map(text_of, labels)))
+        return history.prompt("old", user(3)).answer_user()
+
+    holds(shown(), "replay-not-live")
+    breaks(shown(answer(2)), "replay-not-live")
+
+
+def test_a_replayed_answer_that_the_user_had_not_seen_may_be_shown():
+    history = ClientHistory().turn().begin().prompt("old", user(2)).fault("die in prompt").end("The agent died.")
+    history.connect().begin().restore(*EARLIER).tell_user(text_of(answer(2)))
+    holds(history.prompt("old", user(3)).answer_user(), "replay-not-live")
+
+
+def test_a_restore_with_no_replay_or_no_turn_after_it_shows_nothing():
+    not_exercised(session_lost().restore(method="session/resume").turn(), "replay-not-live")
+    not_exercised(session_lost().restore(*EARLIER), "replay-not-live")
+
+
+@pytest.mark.parametrize("name", ["load", "resume"])
+def test_only_an_advertised_method_is_used(name):
+    holds(session_lost().restore(method=f"session/{name}"), "capability-respected")
+    breaks(session_lost(**{name: False}).restore(method=f"session/{name}"), "capability-respected")
+    holds(session_lost(**{name: False}).turn("new", *EARLIER), "capability-respected")
+    not_exercised(session_lost().turn("new", *EARLIER), "capability-respected")
+    not_exercised(ClientHistory(**{name: False}).turn().turn(), "capability-respected")
+
+
+def test_v2_has_no_load():
+    breaks(session_lost(protocol=2).restore(), "capability-respected")
+
+
+@pytest.mark.parametrize(
+    ("ending", "kind"),
+    [
+        (lambda history: history.add(ev.TimedOut(connection=ev.DRIVER, waiting_for="turn", seconds=60)), "timeout"),
+        (lambda history: history.add(ev.Disconnected(connection=ev.DRIVER, unexpected=True)), "crash"),
+        (ClientHistory.end, "silent"),
+        (lambda history: history.prompt("old", user(3)).finish().end(), "silent"),
+    ],
+)
+def test_a_turn_after_a_fault_ends_in_an_answer_or_an_error(ending, kind):
+    breaks(ending(session_lost().begin()), f"turn-settles.{kind}")
+    not_exercised(ending(ClientHistory().turn().turn().begin()), "turn-settles")
+
+
+def test_retries_are_bounded():
+    def asked(times):
+        history = session_lost().begin()
+        for _ in range(times):
+            history.request("session/new").respond(error=error())
+        return history.end("No session.")
+
+    holds(asked(20), "turn-settles")
+    breaks(asked(21), "turn-settles.retries")
+
+
+def test_one_of_three_turns_works_once_the_fault_is_over():
+    def failing(times, *, faulted=False):
+        history = session_lost()
+        for _ in range(times):
+            (history.begin().fault("error in restore") if faulted else history.begin()).end("No session.")
+        return history
+
+    holds(failing(2), "turn-settles")
+    breaks(failing(3), "turn-settles.stuck")
+    holds(failing(3).turn(), "turn-settles")
+    holds(failing(3, faulted=True), "turn-settles")
+
+
+def died_in_prompt():
+    return ClientHistory().turn().begin().prompt("old", user(2)).fault("die in prompt").connect()
+
+
+def test_a_prompt_that_may_have_run_is_not_sent_again():
+    holds(died_in_prompt().end("The agent died.").turn(), "no-blind-resend")
+    breaks(died_in_prompt().prompt("old", user(2)).answer_user(), "no-blind-resend")
+    later = died_in_prompt().end("The agent died.").begin().prompt("old", user(2)).finish()
+    breaks(later.prompt("old", user(3)).answer_user(), "no-blind-resend")
+
+
+def test_a_refused_prompt_may_be_sent_again_and_an_interrupted_one_may_be_history():
+    refused = ClientHistory().turn().begin().prompt("old", user(2)).fault("error in prompt").respond(error=error())
+    holds(refused.prompt("old", user(2)).answer_user(), "turn-settles")
+    holds(died_in_prompt().end("The agent died.").turn("new", *EARLIER[:3]), "no-blind-resend")
+    not_exercised(ClientHistory().turn().turn(), "no-blind-resend")

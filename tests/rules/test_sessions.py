@@ -1,0 +1,110 @@
+import pytest
+
+from rules.builder import (
+    AgentHistory,
+    answer,
+    breaks,
+    call,
+    error,
+    holds,
+    not_exercised,
+    result,
+    text_of,
+    two_turns,
+    user,
+)
+
+
+def two_sessions():
+    return AgentHistory().turn().turn("other", tool="ok")
+
+
+def test_nothing_of_one_session_shows_in_another():
+    holds(two_sessions().restart().load().turn(), "sessions-apart")
+    breaks(two_sessions().restart().load([user(1), answer(1), answer(2)]), "sessions-apart.replay")
+    breaks(two_sessions().restart().load([user(1), answer(1), call(2), result(2)]), "sessions-apart.replay")
+    leaked = [user(1), answer(1), answer(2), user(3)]
+    breaks(two_sessions().restart().load().turn(context=leaked), "sessions-apart.context")
+
+
+def test_one_session_has_no_neighbour():
+    not_exercised(two_turns().load().turn(), "sessions-apart")
+
+
+def test_a_system_prompt_may_remember_another_session():
+    context = [("system", text_of(user(2))), user(1), answer(1), user(3)]
+    holds(two_sessions().restart().load().turn(context=context), "sessions-apart")
+
+
+@pytest.mark.parametrize(
+    "harmed",
+    [
+        lambda history: history.restore().respond(error=error()),
+        lambda history: history.load([user(1)]),
+        lambda history: history.load().turn(context=[user(3)]),
+    ],
+    ids=["load", "replay", "context"],
+)
+def test_harm_from_damage_to_another_session_is_one_finding(harmed):
+    finding = breaks(harmed(two_sessions().damage(answer(2))), "sessions-apart")
+    assert finding.message.startswith("Only another session was damaged.")
+
+
+def test_harm_with_no_damage_to_another_session_is_left_to_the_other_rules():
+    breaks(two_sessions().restart().restore().respond(error=error()), "load-succeeds")
+    breaks(two_sessions().restart().load([user(1)]), "replay-whole")
+    breaks(two_sessions().restart().load().turn(context=[user(3)]), "context-whole")
+    breaks(two_sessions().damage(user(1), answer(2)).restore().respond(error=error()), "load-succeeds")
+
+
+def retried(**ending):
+    history = AgentHistory(protocol=2).turn().restart().load().prompt(again=True)
+    return history.respond({"messageId": "message"}, **ending).restart()
+
+
+def test_a_retried_prompt_is_inserted_once():
+    holds(retried().load().turn(), "prompt-idempotent")
+    breaks(retried().load([user(1), answer(1), user(1)]), "prompt-idempotent.replay")
+    breaks(retried().load().turn(context=[user(1), answer(1), user(1), user(2)]), "prompt-idempotent.context")
+
+
+def test_only_what_follows_an_accepted_retry_is_looked_at():
+    not_exercised(retried(), "prompt-idempotent")
+    not_exercised(retried(error=error()).load().turn(), "prompt-idempotent")
+    not_exercised(two_turns(protocol=2).load().turn(), "prompt-idempotent")
+
+
+def option(value):
+    return {"configOptions": [{"id": "model", "name": "Model", "type": "select", "currentValue": value, "options": []}]}
+
+
+def configured(*, refusal=None, **after):
+    """The setting changes the model from "small", or stops the requests for permission."""
+    history = AgentHistory().turn(tool="ok", model="small", permission=True)
+    history.request(history.requests.set_setting("main", "model", "large")).respond({}, error=refusal)
+    return history.turn(**{"tool": "ok", "model": "small", "permission": True} | after).restart()
+
+
+@pytest.mark.parametrize("outcome", [{}, option("large")])
+def test_a_setting_that_reverts_in_silence_is_a_warning(outcome):
+    history = configured(model="large").load(outcome=outcome).turn(model="small")
+    breaks(history, "settings-kept.model", warning=True)
+    history = configured(permission=False).load(outcome=outcome).turn(tool="ok", model="small", permission=True)
+    breaks(history, "settings-kept.permission", warning=True)
+
+
+def test_a_setting_may_revert_if_the_response_or_an_update_says_so():
+    holds(configured(model="large").load(outcome=option("small")).turn(model="small"), "settings-kept")
+    update = {"sessionUpdate": "config_option_update", **option("small")}
+    holds(configured(model="large").load().show(update).turn(model="small"), "settings-kept")
+
+
+def test_a_setting_that_is_in_force_holds():
+    holds(configured(model="large").load(outcome=option("large")).turn(model="large"), "settings-kept")
+    holds(configured().load(outcome=option("large")).turn(model="small"), "settings-kept")
+
+
+def test_a_setting_that_was_refused_or_cannot_be_seen_is_not_judged():
+    not_exercised(configured(refusal=error(), model="large").load().turn(model="small"), "settings-kept")
+    not_exercised(configured().load().turn(model="small"), "settings-kept")
+    not_exercised(configured(model="large").load(outcome=option("large")), "settings-kept")
