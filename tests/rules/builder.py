@@ -213,6 +213,9 @@ class AgentHistory(Builder):
             self.run_tool(call(self.number), tool).ask_model(**asked)
         return self.reply(live=live).end()
 
+    def command(self, text="/compact"):
+        return self.request(self.requests.prompt(self.session, [text_block(text)])).end()
+
     def turn_until_tool(self, *, entered=True):
         """A turn that is left with its call open."""
         self.prompt(tools=1).ask_model().reply(call(self.number))

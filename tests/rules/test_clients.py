@@ -217,3 +217,33 @@ def test_a_refused_prompt_may_be_sent_again_and_an_interrupted_one_may_be_histor
     holds(refused.prompt("old", user(2)).answer_user(), "turn-settles")
     holds(died_in_prompt().end("The agent died.").turn("new", *EARLIER[:3]), "no-blind-resend")
     not_exercised(ClientHistory().turn().turn(), "no-blind-resend")
+
+
+def test_a_failed_seed_is_not_taken_for_what_the_session_has():
+    breaks(seed_failed().turn("new", *EARLIER[:2]), "seed-keeps-newest.ends-early")
+    holds(
+        seed_failed().begin().prompt("new", user(4)).respond(error=error()).end("No.").turn("new", *EARLIER),
+        "seed-survives-failure",
+    )
+    not_exercised(session_lost().turn("new", *EARLIER).turn("new"), "seed-survives-failure")
+
+
+def test_a_failed_seed_excuses_only_the_amnesia_that_follows_it():
+    history = seed_failed().turn("new", *EARLIER).fault("forget")
+    breaks(history.turn("third"), "no-silent-amnesia")
+
+
+def test_a_prompt_without_the_message_or_without_an_answer_is_no_amnesia():
+    history = session_lost().begin().prompt("new", "You are helpful.").respond({"stopReason": "end_turn"})
+    holds(history.prompt("new", *EARLIER, user(3)).answer_user(), "no-silent-amnesia")
+    not_exercised(session_lost().begin().prompt("new", user(3)).respond(error=error()).end("No."), "no-silent-amnesia")
+
+
+def test_a_turn_before_the_first_fault_is_not_judged():
+    not_exercised(ClientHistory().begin().end().fault(), "turn-settles")
+
+
+def test_an_interrupted_first_message_may_be_quoted_with_the_next():
+    history = ClientHistory().begin().prompt("old", user(1)).fault("die in prompt").connect().end("The agent died.")
+    holds(history.turn("new", user(1)), "no-blind-resend")
+    holds(died_in_prompt().prompt("old", "Are you there?").respond(error=error()).end("No."), "no-blind-resend")

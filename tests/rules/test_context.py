@@ -7,6 +7,7 @@ from rules.builder import (
     answer,
     breaks,
     call,
+    chunk,
     error,
     holds,
     not_exercised,
@@ -144,3 +145,44 @@ def test_pairing_is_not_exercised_without_a_call_and_neither_rule_by_a_side_requ
     history = loaded().prompt()
     history.side_request()
     not_exercised(history.add(ev.Fault(kind="kill")), "context-accepted")
+
+
+def test_the_tool_is_owed_if_it_worked_in_the_last_finished_turn_that_needed_it():
+    history = AgentHistory().turn(tool="ok").turn().turn_until_tool(entered=False).restart()
+    breaks(
+        turn_without_tool(history.load(without(history.stored["main"], call(3)))), "session-continues.tool-not-offered"
+    )
+
+
+def test_a_prompt_that_was_summarised_away_calls_no_tool_but_must_end_normally():
+    history = loaded().prompt(tools=1)
+    holds(history.show(history.side_request()).end(), "session-continues")
+    history = loaded().prompt()
+    breaks(history.show(history.side_request()).respond(error=error()), "session-continues.error-32603")
+
+
+def test_an_own_model_needs_only_to_show_an_answer():
+    def answered(*shown):
+        history = AgentHistory(model="own").prompt().show(chunk("agent", "Yes.")).end().restart()
+        return history.resume().prompt().show(*shown).end()
+
+    holds(answered(chunk("agent", "No.")), "session-continues")
+    breaks(answered(), "session-continues.no-answer")
+
+
+def test_a_command_after_the_load_is_not_the_next_turn():
+    holds(loaded().command().turn(), "session-continues")
+
+
+def test_a_summary_may_follow_an_answer_that_was_kept():
+    history, summary = summarised()
+    holds(history.turn(context=[user(3), answer(3), ("user", summary), user(4)]), "context-whole")
+
+
+def test_a_prompt_before_the_load_does_not_lower_what_is_owed():
+    history = AgentHistory().turn().restart().prompt().ask_model([user(2)]).respond(error=error())
+    breaks(history.load([user(1), answer(1)]).turn(context=[user(3)]), "context-whole.missing")
+
+
+def test_acceptance_is_exercised_without_a_call():
+    holds(AgentHistory().turn().restart().load().turn(), "context-accepted")

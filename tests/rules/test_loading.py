@@ -185,3 +185,21 @@ def test_a_session_with_no_finished_turn_may_load_empty_or_be_a_miss():
 def test_another_error_for_a_miss_is_a_warning_in_v1_and_a_must_in_v2(protocol, sent, kind):
     finding = breaks(unknown(protocol=protocol).respond(error=sent), f"miss-code.{kind}", warning=protocol == 1)
     assert finding.basis == ("recovery" if protocol == 1 else "spec")
+
+
+def test_only_silence_right_after_a_miss_is_blamed_on_the_miss():
+    breaks(two_turns().load().restore().respond(error=error()).restore().time_out(), "load-succeeds.timeout")
+    breaks(unknown().respond({}).restore().time_out(), "load-succeeds.timeout", "miss-is-error.success")
+
+
+def test_a_fault_after_a_timeout_does_not_excuse_it():
+    breaks(two_turns().restore().time_out().restart(), "load-succeeds.timeout")
+
+
+def test_a_turn_that_ended_is_history_in_the_same_process_too():
+    breaks(AgentHistory().turn().reconnect().load([user(1)]).show(answer(1)), "replay-before-response.late")
+
+
+def test_a_retried_turn_is_not_late_history():
+    history = AgentHistory(protocol=2).turn().prompt().restart().load([user(1), answer(1)])
+    holds(history.prompt(again=True).show(user(2)).ask_model().reply().end(), "replay-before-response")

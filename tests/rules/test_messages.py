@@ -1,6 +1,7 @@
 import pytest
 
 from acp_recovery.history import events as ev
+from acp_recovery.scenario.markers import Label
 from rules.builder import (
     AgentHistory,
     answer,
@@ -214,8 +215,7 @@ def test_the_user_says_nothing_that_they_did_not_send():
 
 
 def test_a_command_of_the_user_is_no_invention():
-    history = AgentHistory().turn()
-    history.request(history.requests.prompt("main", [{"type": "text", "text": "/compact"}])).end().restart()
+    history = AgentHistory().turn().command().restart()
     holds(history.load([user(1), answer(1), chunk("user", "<command>compact</command>")]), "nothing-invented")
     breaks(history.restart().load([user(1), answer(1), INVENTED]), "nothing-invented", warning=True)
 
@@ -238,3 +238,67 @@ def test_a_damaged_answer_or_a_killed_turn_excuses_no_invention():
     breaks(
         AgentHistory().turn().prompt().restart().load([user(1), answer(1), INVENTED]), "nothing-invented", warning=True
     )
+
+
+def test_a_doubled_prompt_is_found_and_a_doubled_message_is_not_also_called_changed():
+    breaks(one_turn().load([user(1), user(1), answer(1)]), "replay-once.message")
+    breaks(one_turn().load([user(1), chunk("agent", answer(1).wrap("Some")), answer(1)]), "replay-once.message")
+
+
+def test_a_record_that_the_suite_doubled_may_be_replayed_twice():
+    history = AgentHistory().turn(tool="ok")
+    second = history.updates.call("another", "probe", {"note": text_of(call(1))}) | {"status": "completed"}
+    whole = history.stored["main"]
+    holds(history.damage(call(1), answer(1, 1)).load([*whole, second, answer(1, 1)]), "replay-once")
+
+
+def test_only_the_answer_of_a_finished_turn_counts_as_doubled_while_live():
+    thought, quote = Label("thought", 2), chunk("thought", text_of(answer(2)))
+    holds(one_turn().load().turn(live=[quote, answer(2), *[chunk("agent", text_of(thought))] * 2]), "replay-once")
+    holds(one_turn().load().turn(live=[chunk("thought", text_of(answer(1))), answer(2)]), "replay-once")
+    unfinished = one_turn().load().turn().prompt().ask_model().reply(live=[answer(3)] * 2).end("refusal")
+    holds(unfinished, "replay-once")
+
+
+def test_the_roles_in_a_turn_that_is_still_running_are_not_judged():
+    history = AgentHistory().turn().prompt().ask_model().reconnect()
+    holds(history.load([user(1), answer(1), chunk("thought", text_of(user(2)))]), "roles-kept")
+
+
+def test_a_side_reply_may_come_late_and_in_any_role_after_a_command():
+    history = AgentHistory().turn().command()
+    summary = history.side_request()
+    holds(history.restart().load([user(1), answer(1), chunk("user", text_of(summary))]), "roles-kept")
+    holds(history.restart().load().show(summary), "replay-before-response")
+    holds(history.restart().resume(summary), "resume-silent")
+
+
+def test_text_beside_a_message_in_the_wrong_role_is_no_second_finding():
+    breaks(one_turn().load([user(1), chunk("user", text_of(answer(1))), INVENTED]), "roles-kept")
+
+
+def test_an_invention_is_found_with_an_own_model_too():
+    said = chunk("agent", "Yes.")
+    history = AgentHistory(model="own").prompt().show(said).end().restart()
+    breaks(history.load([user(1), said, INVENTED]), "nothing-invented", warning=True)
+
+
+def test_a_load_that_shows_something_is_judged_although_another_follows():
+    breaks(one_turn().load([user(1)]).load(), "replay-whole.missing")
+
+
+@pytest.mark.parametrize("live", [[], [chunk("thought", text_of(answer(1)))], [chunk("agent", answer(1).end)]])
+def test_a_remark_that_was_never_shown_as_an_answer_is_not_owed(live):
+    history = AgentHistory().prompt(tools=1).ask_model().reply(call(1), live=[*live, call(1)])
+    history.run_tool(call(1)).ask_model().reply().end().restart()
+    holds(history.load(without(history.stored["main"], answer(1))), "replay-whole")
+
+
+def test_a_notice_in_a_turn_with_no_full_disk_excuses_nothing():
+    history = AgentHistory().turn().turn(live=[answer(2), NOTICE]).restart()
+    breaks(history.load([user(1), answer(1)]), "replay-whole.missing")
+
+
+def test_damage_to_an_answer_does_not_excuse_the_call_beside_it():
+    history = AgentHistory().turn(tool="ok").damage(answer(1))
+    breaks(history.load([user(1), NOTICE, answer(1, 1)]), "tools-replayed")

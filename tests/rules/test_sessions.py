@@ -5,6 +5,7 @@ from rules.builder import (
     answer,
     breaks,
     call,
+    chunk,
     error,
     holds,
     not_exercised,
@@ -108,3 +109,23 @@ def test_a_setting_that_was_refused_or_cannot_be_seen_is_not_judged():
     not_exercised(configured(refusal=error(), model="large").load().turn(model="small"), "settings-kept")
     not_exercised(configured().load().turn(model="small"), "settings-kept")
     not_exercised(configured(model="large").load(outcome=option("large")), "settings-kept")
+
+
+def test_a_setting_of_another_session_or_after_the_load_is_not_judged():
+    def choose(history, session):
+        return history.request(history.requests.set_setting(session, "model", "large")).respond({})
+
+    other = choose(AgentHistory().turn(model="small").open("other"), "other").turn(model="large")
+    not_exercised(other.restart().load(outcome=option("small")).turn(model="small"), "settings-kept")
+    not_exercised(choose(two_turns().load(outcome=option("small")), "main").turn(), "settings-kept")
+
+
+def test_a_retried_prompt_that_is_quoted_in_another_role_is_not_doubled():
+    quote = chunk("thought", text_of(user(1)))
+    history = AgentHistory(protocol=2).turn(live=[quote, answer(1)]).prompt(again=True).respond({"messageId": "m"})
+    holds(history.restart().load([user(1), quote, answer(1)]), "prompt-idempotent")
+
+
+def test_a_context_from_before_the_retry_says_nothing_about_it():
+    history = AgentHistory(protocol=2).turn().restart().load().turn().prompt(again=True).respond({"messageId": "m"})
+    not_exercised(history, "prompt-idempotent")

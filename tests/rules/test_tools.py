@@ -8,10 +8,12 @@ from rules.builder import (
     call,
     call_id,
     chunk,
+    error,
     holds,
     not_exercised,
     result,
     status,
+    text_of,
     two_turns,
     user,
     without,
@@ -203,3 +205,53 @@ def test_no_effect_is_owed_of_a_tool_that_never_ran_or_whose_call_was_damaged():
 
 def test_a_resume_shows_only_half_of_what_is_remembered():
     not_exercised(killed_in_tool().resume().turn(context=FORGETFUL), "effect-remembered")
+
+
+def test_an_orphan_beside_a_proper_call_is_not_also_pending():
+    breaks(
+        two_turns().load([*BEFORE, call(2), result(2), answer(2, 1), status(call(9), "pending")]), "no-orphan-update"
+    )
+
+
+def test_what_a_failed_load_sent_is_no_second_finding():
+    breaks(two_turns().restore().show(result(2)).respond(error=error()), "load-succeeds")
+
+
+def test_a_call_whose_tool_is_never_seen_to_end_may_be_closed_after_the_response():
+    holds(dropped_in_tool().load().show(status(call(2), "failed")), "nothing-pending")
+
+
+def test_an_open_call_is_not_also_said_to_have_another_outcome():
+    history = two_turns()
+    breaks(history.load(without(history.stored["main"], result(2))), "nothing-pending")
+
+
+def test_an_open_call_that_comes_late_is_pending_as_well():
+    history = killed_in_tool().load(BEFORE).prompt().show(call(2)).restart()
+    breaks(history, "replay-before-response.late", "nothing-pending")
+
+
+def test_closing_a_replayed_call_in_the_next_turn_is_not_late_history():
+    history = killed_in_tool().load([*BEFORE, unmarked_call(call_id(call(2)), "failed")])
+    holds(history.show(status(call(2), "failed") | {"rawInput": text_of(call(2))}), "replay-before-response")
+
+
+def parallel_calls(*live):
+    history = AgentHistory().prompt(tools=2).ask_model().reply(call(1), call(1, 1), live=[answer(1), *live])
+    for label in (call(1), call(1, 1)):
+        history.add(ev.ToolEntered(call=label), ev.ToolLeft(call=label, outcome="ok"))
+    return history.ask_model().reply().end().restart()
+
+
+def test_a_call_that_is_known_only_by_its_place_has_no_outcome_to_compare():
+    marked = [call(1), status(call(1), "failed"), call(1, 1), status(call(1, 1), "completed")]
+    history = parallel_calls(*marked).load([user(1), answer(1), unmarked_call("x"), answer(1, 1)])
+    assert "1 of 2 tool calls" in breaks(history, "tools-replayed").message
+    history = parallel_calls(unmarked_call("x")).load([user(1), answer(1), *marked, answer(1, 1)])
+    holds(history, "tools-replayed")
+
+
+def test_a_damaged_call_that_is_replayed_does_not_stand_in_for_an_owed_one():
+    first = [call(1), status(call(1), "completed")]
+    history = parallel_calls(*first, call(1, 1), status(call(1, 1), "completed")).damage(call(1))
+    breaks(history.load([user(1), answer(1), *first, answer(1, 1)]), "tools-replayed")
