@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import tomlkit
@@ -44,12 +45,20 @@ def write_starter(path: Path, target: Target, shell: ShellTool | None) -> None:
         fields["launch_dir"] = os.path.relpath(target.profile.launch_dir, path.absolute().parent)
     hints = [hint for key, hint in _HINTS.items() if key not in fields] if not target.url else []
     hints += [_HEADERS_HINT] if target.url or target.headers else []
-    text = "\n".join([_HEAD, tomlkit.dumps(masked(fields, target.passed.values())), *hints])
+    text = "\n".join([_HEAD, tomlkit.dumps(_multiline(masked(fields, target.passed.values()))), *hints])
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
         raise UsageError(f"--write-profile: cannot write {path}: {error.strerror}.") from None
+
+
+def _multiline(value: Any) -> Any:
+    """Write a text of several lines as it reads, unless it has a CR, which TOML would drop there."""
+    if isinstance(value, dict):
+        return {key: _multiline(item) for key, item in value.items()}
+    several_lines = isinstance(value, str) and "\n" in value and "\r" not in value
+    return tomlkit.string(value, multiline=True) if several_lines else value
 
 
 def _set_fields(profile: Json) -> Json:
