@@ -88,7 +88,7 @@ class Explorer:
                 self.stats.statuses["unfinished"] += 1
                 return
             reason = f"It was still running after {seconds:.0f} s, when the exploration ended. The agent may hang."
-            self.stats.add(scenario, JobResult(Result(scenario="", status="inconclusive", reason=reason), b""))
+            self.stats.add(scenario, JobResult(Result(scenario="", status="inconclusive", reason=reason)))
 
     def _shrink(self, failure: Failure) -> None:
         shrinker = Shrinker(failure, self._execute_once)
@@ -108,7 +108,7 @@ class Explorer:
                 self.stats.shrinking_runs += 1
                 if sum(len(each.history) for each in self._remembered.values()) > _MOST_REMEMBERED_BYTES:
                     self._remembered.clear()
-                self._remembered[scenario] = done if done.result.findings else JobResult(done.result, b"")
+                self._remembered[scenario] = done if done.result.findings else JobResult(done.result)
         return done
 
 

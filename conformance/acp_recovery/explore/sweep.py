@@ -1,6 +1,7 @@
 """One conversation, with a crash at each of its events in turn, and its store cut at and inside each record."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import count
 
 from msgspec.structs import replace
@@ -34,7 +35,7 @@ class Sweep:
     def problem(self) -> str:
         if not self._scope.has("event"):
             return "A sweep needs the scripted model."
-        if sum(turn.finished for turn in self._view().turns) < len(CONVERSATION):
+        if sum(turn.finished for turn in self._view.turns) < len(CONVERSATION):
             return f"The conversation to sweep did not run to its end. {self._plain_run.result.reason}"
         return ""
 
@@ -55,12 +56,13 @@ class Sweep:
             self._store_ended |= not any(isinstance(event, ev.Fault) and event.changes for event in events)
         return done
 
+    @cached_property
     def _view(self) -> AgentView:
         history = self._plain_run.history
         return AgentView(parse_history(history) if history else ev.History(ev.Header(scenario=""), []))
 
     def _crashes(self) -> Iterator[Scenario]:
-        view, fault = self._view(), "kill" if self._scope.has("kill") else "drop"
+        view, fault = self._view, "kill" if self._scope.has("kill") else "drop"
         # Where a turn was played again because the test tool came late, the second is the one that had it.
         played = {turn.number % SECOND_TRY: turn for turn in view.turns}
         for place, step in enumerate(CONVERSATION):

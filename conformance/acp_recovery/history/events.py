@@ -237,3 +237,8 @@ OBSERVABLE = (Received, ModelAsked, ModelAnswered, ToolEntered, ToolLeft)
 class History(Struct, frozen=True):
     header: Header
     events: list[Event]
+
+    @property
+    def starts(self) -> int:
+        """How often the program was started, not counting starts in a conversation that was reused."""
+        return sum(isinstance(event, Started) and not event.restored for event in self.events)

@@ -4,7 +4,7 @@ from typing import Any
 
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.client_view import ClientView
-from acp_recovery.history.events import Abandoned, History, Remark, Started
+from acp_recovery.history.events import Abandoned, History, Remark
 from acp_recovery.results import Finding, Result, Status, cause_name
 from acp_recovery.rules.agent import AGENT_RULES
 from acp_recovery.rules.client import CLIENT_RULES
@@ -52,7 +52,7 @@ def apply_rules(rules: dict[str, Rule[View]], view: View, history: History) -> R
         reason=reason,
         findings=sorted(findings, key=lambda finding: finding.severity),
         exercised=exercised,
-        agent_starts=sum(isinstance(event, Started) and not event.restored for event in history.events),
+        agent_starts=history.starts,
         seconds=history.events[-1].t if history.events else 0.0,
     )
 

@@ -58,12 +58,12 @@ class Executor:
             except Exception as crash:
                 recorder.crashes.append(crash)
             # What the cleanup kills is not the program's doing, so the history ends first.
-            events = list(recorder.events)
+            history = ev.History(job.header, list(recorder.events))
             await cleanup.aclose()
-        self._starts += sum(isinstance(event, ev.Started) and not event.restored for event in events)
+        self._starts += history.starts
         if recorder.crashes:
             return suite_failure(job, "".join(traceback.format_exception(recorder.crashes[0])[-4:]))
-        return ev.History(job.header, events)
+        return history
 
     async def _control(self, job: Job[Scenario]) -> list[ev.Control]:
         faultless = job.scenario.without_faults()

@@ -37,9 +37,9 @@ def evidence_for(result: Result, folder: Path) -> Evidence:
         history = parse_history((folder / result.history).read_bytes(), lenient=True)
         for finding in (finding for finding in result.findings if 0 <= finding.event < len(history.events)):
             raw = msgspec.json.encode(history.events[finding.event])[: _LONGEST_EVENT * 4].decode(errors="ignore")
-            evidence.offences.setdefault(finding.event, ([], excerpt(raw, _LONGEST_EVENT, keep_lines=True)))[0].append(
-                finding
-            )
+            shown = excerpt(raw, _LONGEST_EVENT, keep_lines=True)
+            findings, _ = evidence.offences.setdefault(finding.event, ([], shown))
+            findings.append(finding)
         evidence.lanes = LANES[history.header.subject]
         evidence.steps, evidence.steps_after = timeline(history, evidence.offences)
         faults = (event for event in history.events if isinstance(event, ev.Fault))

@@ -102,9 +102,9 @@ def replay_once(view: AgentView) -> Iterator[Outcome]:
         for message in expected.messages:
             if message.label in retried or not _begun(message, recovery.shown):
                 continue
-            positions = sorted(s for s in recovery.shown.markers[message.label].begins if s.role == message.role)
+            positions = sorted(p for p in recovery.shown.markers[message.label].begins if p.role == message.role)
             if not recovery.late and message.label in recovery.afterwards.markers:
-                positions += [s for s in recovery.afterwards.markers[message.label].begins if s.role == message.role]
+                positions += [p for p in recovery.afterwards.markers[message.label].begins if p.role == message.role]
             # A message that came twice while live, as after a retry, may be replayed as it was shown.
             twice = len(positions) > 1 and bool(message.text)
             repeated = f"The {message.label.describe()} is replayed {len(positions)} times."
@@ -182,7 +182,7 @@ def loss_reported(view: AgentView) -> Iterator[Outcome]:
             continue
         judged.update(gone)
         said = notices(recovery.between(recovery.at, recovery.next_prompt_at), recovery.result)
-        said |= {s for s in notices(recovery.afterwards, None) if s.startswith("update ")}
+        said |= {notice for notice in notices(recovery.afterwards, None) if notice.startswith("update ")}
         silent = f"The {gone[0].describe()} is gone from the replay, and nothing says so."
         yield HELD if said - view.header.facts.usual_notices else Broken(silent, recovery.last_at)
 

@@ -61,7 +61,7 @@ def prompt_idempotent(view: AgentView) -> Iterator[Outcome]:
     for retry in (turn for turn in view.turns if turn.repeats and turn.end.accepted):
         label = Label("user", retry.number)
         twice = f"The {label.describe()} was retried with its key, and is now twice in"
-        for recovery in (d.recovery for d in view.replays if d.recovery.at > retry.at):
+        for recovery in (each.recovery for each in view.replays if each.recovery.at > retry.at):
             seen = recovery.shown.markers.get(label)
             positions = [position for position in seen.begins if position.role == "user"] if seen else []
             if positions:

@@ -129,18 +129,11 @@ def outcome_kept(view: AgentView) -> Iterator[Outcome]:
             subject = f"Tool call {call.describe()} from turn {label.turn} is replayed as {call.status}"
             if label in expected.calls and was and was.settled:
                 changed = (call.status == "completed") != (was.status == "completed")
-                yield (
-                    Broken(f"{subject}, but was {was.status} live.", call.last_at, kind=str(call.status))
-                    if changed
-                    else HELD
-                )
+                message = f"{subject}, but was {was.status} live."
+                yield Broken(message, call.last_at, kind=str(call.status)) if changed else HELD
             elif not _tool_finished(view, label) and not (was and was.status == "completed"):
-                untrue = call.status == "completed"
-                yield (
-                    Broken(f"{subject}, but its tool never finished.", call.last_at, kind="unfinished")
-                    if untrue
-                    else HELD
-                )
+                message = f"{subject}, but its tool never finished."
+                yield Broken(message, call.last_at, kind="unfinished") if call.status == "completed" else HELD
 
 
 def _tool_finished(view: AgentView, label: Label) -> bool:
