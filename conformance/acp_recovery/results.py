@@ -30,11 +30,20 @@ class Finding(Struct, frozen=True, kw_only=True):
     known: str | None = None
 
 
+class Excuse(Struct, frozen=True):
+    """Why a rule was not held against the program, and how often."""
+
+    rule: str
+    reason: str
+    times: int
+
+
 class Result(Struct, frozen=True, kw_only=True):
     """How a scenario went. `exercised` counts what each rule looked at. `history` is a path in the report's folder.
 
     A failed or inconclusive result is `accepted` when the baseline covers it. It is `unjudged` when the suite never
-    got to it, or failed in it.
+    got to it, or failed in it. One that `needs_machine` was skipped for what this machine lacks. `unchanged_share` is
+    the least share of a request to the model that was the same from its start after a recovery.
     """
 
     scenario: str
@@ -44,6 +53,9 @@ class Result(Struct, frozen=True, kw_only=True):
     reason: str = ""
     findings: list[Finding] = []
     exercised: dict[str, int] = {}
+    excuses: list[Excuse] = []
+    unchanged_share: float | None = None
+    needs_machine: bool = False
     agent_starts: int = 0
     seconds: float = 0.0
     history: str = ""

@@ -22,14 +22,31 @@ from acp_recovery.scenario.catalogue import Chosen, S
 
 
 @dataclass(frozen=True)
+class AsControl:
+    """How a control comes to play the same turns as its scenario.
+
+    The turns in `second_tries` go without the test tool, so they are played twice. If it is `patient`, the others wait
+    for the agent to list the tool.
+    """
+
+    second_tries: frozenset[int]
+    patient: bool = False
+
+
+@dataclass(frozen=True)
 class Job(Generic[S]):
-    """One scenario for a worker. A `preflight` gets no retry or control, and may end with a test of the store."""
+    """One scenario for a worker. A `preflight` gets no retry or control, and may end with a test of the store.
+
+    With `previous_only`, the previous release also runs the steps after an upgrade.
+    """
 
     header: Header
     scenario: S
     timeout: float
     preflight: bool = False
     test_store: bool = False
+    control: AsControl | None = None
+    previous_only: bool = False
 
     def not_run(self, reason: str) -> Result:
         name, title, level = self.header.scenario, self.header.title, self.header.level

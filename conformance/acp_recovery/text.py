@@ -30,6 +30,15 @@ def quoted(value: object) -> str:
     return excerpt(json.dumps(value, ensure_ascii=not str(value).isprintable(), default=str), keep_lines=True)
 
 
+def differing_stretch(one: str, other: str, length: int) -> tuple[str, str]:
+    """The same stretch of both texts, starting just ahead of their first difference."""
+    start = 0
+    if max(len(one), len(other)) > length:
+        differences = (index for index, (mine, theirs) in enumerate(zip(one, other, strict=False)) if mine != theirs)
+        start = max(0, next(differences, min(len(one), len(other))) - length // 3)
+    return one[start : start + length], other[start : start + length]
+
+
 def generalized(text: str) -> str:
     """The text without what changes from run to run: paths, and words with a digit, such as ids and times."""
     return _WORD.sub(lambda word: "#" if any(map(str.isdigit, word[0])) else word[0], _PATH.sub("<path>", text))

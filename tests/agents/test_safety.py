@@ -53,7 +53,8 @@ def test_only_the_test_tool_is_approved_and_no_files_or_terminal_are_offered(age
     assert [answer["error"]["code"] for answer in answers.values()] == [-32601] * 3
     assert not (rig.folder / "wanted").exists()
     offered = noted(rig.folder, "given")["initialize"]["clientCapabilities"]
-    assert offered == {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False}
+    assert (offered.pop("fs"), offered.pop("terminal")) == ({"readTextFile": False, "writeTextFile": False}, False)
+    assert offered == {"session": {"notices": {}, "compaction": {}}, "plan": {}, "subagents": {}}
 
 
 @pytest.mark.parametrize("network", [False, True])

@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from acp_recovery.model.exchange import OfferedTool, Part, Reply, ToolCall
+from acp_recovery.history.events import Part
+from acp_recovery.model.exchange import OfferedTool, Reply, ToolCall
 from acp_recovery.model.server import Answer, Failure, Hold
 from model.provider_clients import CLIENTS, SCHEMA, client_for
 
@@ -51,8 +52,8 @@ def test_a_reply_sent_back_is_accepted_and_read_in_order(client, model, on_text)
         Part("user", "hi"),
         Part("thought", "Hmm."),
         Part("answer", "Looking"),
-        Part("call", '{"note":"one"}', "a"),
-        Part("call", '{"note":"two"}', "b"),
+        Part("call", '{"note":"one"}', "a", "probe"),
+        Part("call", '{"note":"two"}', "b", "probe"),
         Part("result", "ran a", "a"),
         Part("result", "ran b", "b"),
     ]

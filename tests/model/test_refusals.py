@@ -1,7 +1,13 @@
 """Each refusal of docs/scripted-model.md, beside the requests most like it that must pass."""
 
+import json
+import struct
+from base64 import b64encode
+
 import pytest
 
+from acp_recovery.model.bodies import understand
+from acp_recovery.model.dialects import anthropic
 from acp_recovery.model.exchange import OfferedTool, Reply, ToolCall
 from acp_recovery.model.server import Answer
 from model.provider_clients import CLIENTS, client_for
@@ -27,6 +33,7 @@ PAIRINGS = {
     "calls:a results:b": ALL - {"gemini"},
     "calls:a results:a,a": ALL - {"responses"},
     "calls:a,a results:a,a": {"anthropic"},
+    "calls:a results:a calls:a results:a": {"anthropic"},
     "calls:a user:wait results:a": {"chat", "anthropic"},
     "calls:a user:wait answer:yes results:a": ALL - {"responses"},
 }
@@ -128,6 +135,70 @@ def test_gemini_signatures(server, model, name, signed, current_turn, refused):
     later = [] if current_turn else client.answer("done") + client.user("more")
     history = client.user("hi") + reply + client.results("a", "b") + later
     assert refusals_of(client, model, history, model=name) == ({False} if refused else set())
+
+
+def png(width, height):
+    header = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", width, height) + bytes(9)
+    return {
+        "type": "image",
+        "source": {"type": "base64", "media_type": "image/png", "data": b64encode(header).decode()},
+    }
+
+
+def said(role, content, **fields):
+    return {"role": role, "content": content, **fields}
+
+
+MORE = said("user", "more")
+USE = said("assistant", [{"type": "tool_use", "id": "a", "name": "probe", "input": {}}])
+CHAT_CALL = {"id": "a", "type": "function", "function": {"name": "probe", "arguments": "{}"}}
+REASONING = {"type": "reasoning", "id": "rs_1", "summary": []}
+
+
+@pytest.mark.parametrize(
+    ("dialect", "messages", "refused"),
+    [
+        ("anthropic", [said("assistant", [{"type": "text", "text": ""}]), MORE], True),
+        ("anthropic", [said("assistant", ""), MORE], True),
+        ("anthropic", [said("assistant", "")], False),
+        ("anthropic", [said("assistant", [{"type": "text", "text": None}]), MORE], True),
+        ("anthropic", [said("user", [{"type": "text"}])], True),
+        ("anthropic", [USE, said("user", [{"type": "tool_result", "tool_use_id": "a", "content": ""}])], False),
+        (
+            "anthropic",
+            [USE, said("user", [{"type": "tool_result", "tool_use_id": "a", "content": [{"type": "text"}]}])],
+            True,
+        ),
+        ("anthropic", [said("user", [png(8000, 8000)])], False),
+        ("anthropic", [said("user", [png(1, 8001)])], True),
+        ("chat", [said("assistant", None), MORE], True),
+        ("chat", [said("assistant", None, tool_calls=[]), MORE], True),
+        ("chat", [said("assistant", ""), MORE], False),
+        ("chat", [said("assistant", None, tool_calls=[CHAT_CALL]), said("tool", "", tool_call_id="a")], False),
+        ("chat", [said("assistant", None, tool_calls=[CHAT_CALL]), said("tool", None, tool_call_id="a")], True),
+        ("responses", [CUSTOM_CALL, CUSTOM_OUTPUT | {"output": None}], True),
+        ("responses", [CUSTOM_CALL, CUSTOM_OUTPUT | {"output": ""}], False),
+        ("responses", [REASONING], True),
+        ("responses", [REASONING, MORE], True),
+        ("responses", [REASONING | {"id": None}, MORE], False),
+        ("responses", [REASONING, REASONING, said("assistant", "yes"), MORE], False),
+    ],
+)
+def test_content_that_is_null_empty_or_too_large(server, model, dialect, messages, refused):
+    client = client_for(dialect, server.url)
+    assert refusals_of(client, model, client.user("hi") + messages) == ({False} if refused else set())
+
+
+def test_gemini_wants_a_user_turn_ahead_of_calls(server, model):
+    client = client_for("gemini", server.url)
+    assert refusals_of(client, model, client.calls("a") + client.results("a") + client.user("more")) == {False}
+    assert refusals_of(client, model, client.answer("Hello.") + client.user("more")) == set()
+
+
+@pytest.mark.parametrize(("megabytes", "statuses"), [(31, []), (32, [413])])
+def test_anthropic_refuses_a_body_past_32_mb(megabytes, statuses):
+    body = json.dumps({"messages": [said("user", "x" * megabytes * 2**20)]}).encode()
+    assert [refusal.status for refusal in understand(anthropic, "/messages", body)[1]] == statuses
 
 
 def test_chat_takes_other_vendors_fields(server, model):

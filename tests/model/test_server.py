@@ -8,8 +8,9 @@ from http.client import HTTPConnection, IncompleteRead, RemoteDisconnected
 
 import pytest
 
+from acp_recovery.history.events import Part
 from acp_recovery.model import server as server_module
-from acp_recovery.model.exchange import Part, Reply
+from acp_recovery.model.exchange import Reply
 from acp_recovery.model.server import Answer, Hold, ModelServer
 
 PATHS = {

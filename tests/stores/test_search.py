@@ -13,7 +13,8 @@ from acp_recovery.stores.records import NotApplicable
 from acp_recovery.stores.search import on_disk
 from acp_recovery.stores.sqlite import SqliteStore
 from acp_recovery.stores.store import Copy
-from acp_recovery.stores.tail import Growth, cut, tear
+from acp_recovery.stores.tail import cut, tear
+from acp_recovery.stores.writes import Writes
 from stores import stores
 from stores.stores import ANSWER, USER, contents, lines, messages, query, text
 
@@ -79,7 +80,7 @@ def test_no_fault_reaches_outside_the_root(root, tmp_path, link):
         link(outside / f"state{suffix}", folder / f"state{suffix}")
     (root / "own").write_bytes(lines(messages()))
     names = ["session", "state", "folder/session", "folder/state", "../outside/unlinked/session"]
-    growth = Growth(appended={*names, "own"})
+    writes = Writes(appended={*names, "own"})
     before = contents(outside)
 
     changes = []
@@ -87,8 +88,8 @@ def test_no_fault_reaches_outside_the_root(root, tmp_path, link):
         changes += damage(root, kind, [Label(turn["role"], turn["at"])])
     for kind in get_args(TearKind):
         with suppress(NotApplicable):
-            changes += tear(root, growth, kind)
-    changes += cut(root, growth, 1, True)
+            changes += tear(root, writes, kind)
+    changes += cut(root, writes, 1, True)
     for store in [*find_stores(root), *(SqliteStore(root, root / name) for name in names)]:
         store.put_back(Copy(None))
 

@@ -6,7 +6,8 @@ import pytest
 
 from acp_recovery.scenario.markers import Label
 from acp_recovery.stores.records import NotApplicable
-from acp_recovery.stores.tail import Growth, cut, tear
+from acp_recovery.stores.tail import cut, tear
+from acp_recovery.stores.writes import Writes
 from stores.stores import lines, messages
 
 WHOLE = lines(messages())
@@ -19,16 +20,16 @@ def append(path, content):
 
 
 @pytest.fixture
-def growth(root):
-    growth = Growth()
+def writes(root):
+    writes = Writes()
     for turn in (1, 2, 3):
         append(root / "session", lines(messages([turn])))
-        growth.look(root)
-    return growth
+        writes.look(root)
+    return writes
 
 
 def test_only_appending_counts_as_growth(root):
-    growth = Growth()
+    writes = Writes()
     (root / "still").write_bytes(WHOLE)
     for turn in (1, 2, 3):
         so_far = lines(messages(range(1, turn + 1)))
@@ -38,8 +39,8 @@ def test_only_appending_counts_as_growth(root):
         for _ in range(2):  # which tends to bring the first inode number back
             (root / "new").write_bytes(so_far)
             (root / "new").replace(root / "replaced")
-        growth.look(root)
-    assert growth.appended == {"appended"}
+        writes.look(root)
+    assert writes.appended == {"appended"}
 
 
 @pytest.mark.parametrize(
@@ -51,40 +52,40 @@ def test_only_appending_counts_as_growth(root):
     ],
     ids=["half", "no-newline", "nuls"],
 )
-def test_a_tear_takes_from_the_last_record_alone(root, growth, kind, left):
-    [change] = tear(root, growth, kind)
+def test_a_tear_takes_from_the_last_record_alone(root, writes, kind, left):
+    [change] = tear(root, writes, kind)
     assert (change.path, change.where, change.held) == ("session", "line 12", [Label("answer", 3)])
     assert (root / "session").read_bytes() == WHOLE.removesuffix(LAST) + left
 
 
-def test_a_torn_snapshot_excuses_only_what_no_other_line_holds(root, growth):
+def test_a_torn_snapshot_excuses_only_what_no_other_line_holds(root, writes):
     append(root / "session", lines([{"snapshot": [*messages(), next(messages([4]))]}]))
-    assert tear(root, growth, "half")[0].held == [Label("user", 4)]
+    assert tear(root, writes, "half")[0].held == [Label("user", 4)]
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
-def test_growth_outlasts_a_restored_sandbox(root, growth, duplicate):
-    saved = duplicate(growth)
+def test_growth_outlasts_a_restored_sandbox(root, writes, duplicate):
+    saved = duplicate(writes)
     shutil.copytree(root.rename(root.with_name("saved")), root)
     saved.look(root)
     assert len(tear(root, saved, "half")) == 1
 
 
 @pytest.mark.parametrize("inside", [False, True])
-def test_a_cut_keeps_the_first_records_of_the_main_file(root, growth, inside):
+def test_a_cut_keeps_the_first_records_of_the_main_file(root, writes, inside):
     append(root / "a-history", lines(m for m in messages() if m["role"] == "user"))
-    growth.appended.add("a-history")
+    writes.appended.add("a-history")
 
-    [change] = cut(root, growth, 10, inside)
+    [change] = cut(root, writes, 10, inside)
 
     kept, following = lines(list(messages())[:10]), lines(list(messages())[10:11])
     assert (root / "session").read_bytes() == kept + (following[: len(following) // 2] if inside else b"")
     assert change.held == [Label("result", 3), Label("call", 3), Label("answer", 3)]
 
 
-def test_nothing_to_tear_or_cut(root, growth):
+def test_nothing_to_tear_or_cut(root, writes):
     with pytest.raises(NotApplicable, match="12 records"):
-        cut(root, growth, 12, False)
+        cut(root, writes, 12, False)
     with pytest.raises(NotApplicable, match="appending"):
-        tear(root, Growth(), "half")
+        tear(root, Writes(), "half")
     assert (root / "session").read_bytes() == WHOLE

@@ -15,8 +15,10 @@ NO_TOOL = "The test tool never ran in this agent. `acp-recovery doctor` says wha
 
 def obstacle(scenario: Scenario, target: Target, facts: AgentFacts, *, own_disk: bool) -> Abandon | None:
     actions = scenario.actions()
-    for reason in _reasons_to_skip(scenario, actions, target, facts, own_disk):
+    for reason in _reasons_to_skip(scenario, actions, target, facts):
         return Abandon(reason, "skipped")
+    if not own_disk and any(isinstance(action, steps.Turn) and action.disk_full for action in actions):
+        return Abandon("It needs a mount namespace, which this machine does not allow.", "skipped", "machine")
     if facts.store_problem and needs_store(actions):
         return Abandon(facts.store_problem)
     if not facts.tool_works and any(map(_aims_at_tool, actions)):
@@ -30,7 +32,7 @@ def needs_store(actions: Sequence[steps.Action]) -> bool:
 
 
 def _reasons_to_skip(
-    scenario: Scenario, actions: list[steps.Action], target: Target, facts: AgentFacts, own_disk: bool
+    scenario: Scenario, actions: list[steps.Action], target: Target, facts: AgentFacts
 ) -> Iterator[str]:
     turns = [action for action in actions if isinstance(action, steps.Turn)]
     recoveries = [action for action in actions if isinstance(action, steps.Recover)]
@@ -54,8 +56,6 @@ def _reasons_to_skip(
         yield "The profile's launch_dir fixes where the agent starts."
     if target.model == "own" and (needs_files or steps.Configure in kinds or any(map(_needs_script, turns))):
         yield "It needs the scripted model."
-    if any(turn.disk_full for turn in turns) and not own_disk:
-        yield "It needs a mount namespace, which this machine does not allow."
     if facts.tool_works and not facts.asks_permission and any(turn.at == "permission" for turn in turns):
         yield "The agent does not ask for permission to run the test tool."
 

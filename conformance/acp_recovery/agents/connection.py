@@ -129,7 +129,12 @@ class AgentConnection(RecordedPeer):
         if method != "session/request_permission":
             return await super().on_request(method, params)
         turn = self._script.turn
-        is_ours = _is_test_call(params) or str(permission_call(params).get("toolCallId")) in self._test_calls
+        call = permission_call(params)
+        is_ours = _is_test_call(params) or str(call.get("toolCallId")) in self._test_calls
+        if turn is not None and turn.has_waiting_call:
+            # The model calls nothing but the test tool, so a request that names no other action is about that call.
+            is_ours |= bool(objects(dig(params, "options"))) and not any(map(call.get, ("rawInput", "locations")))
+            turn.approvals += is_ours
         if turn is not None and is_ours and turn.breakpoint.fires_at("permission"):
             await turn.breakpoint.hold()
             if turn.breakpoint.step.by == "cancel":

@@ -87,11 +87,11 @@ class AgentController:
         """The result of a request that no rule judges. Without it the scenario cannot go on."""
         response = await connection.call(request)
         if response is None:
-            raise Abandon(await self.why_unanswered(connection, request[0]))
+            raise Abandon(await self.why_unanswered(connection, request[0]), culprit="agent")
         if response.get("error") is not None:
             error = RpcError.from_json(response["error"])
             said = excerpt(error.message, 500, keep_lines=True)
-            raise Abandon(f"{request[0]} failed with error {error.code}: {said}")
+            raise Abandon(f"{request[0]} failed with error {error.code}: {said}", culprit="agent")
         return response["result"] if isinstance(response.get("result"), dict) else {}
 
     async def why_unanswered(self, connection: AgentConnection, what: str) -> str:
@@ -169,7 +169,7 @@ class AgentController:
         process, version = agent.process.number if agent.process else 0, self._target.protocol
         connection = AgentConnection(self._next(Connected), process, wire, version, self.recorder, self.script)
         agent.connection = connection
-        hello = await self.result_of(connection, self.requests.initialize("acp-recovery", _RELEASE))
+        hello = await self.result_of(connection, self.requests.initialize("acp-recovery", _RELEASE, every_update=True))
         connection.capabilities = read_capabilities(hello)
         if connection.capabilities.version != version:
             raise Abandon(f"The agent does not speak ACP v{version}.")

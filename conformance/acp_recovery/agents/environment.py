@@ -16,6 +16,9 @@ from acp_recovery.model.server import ModelServer
 from acp_recovery.scenario import steps
 from acp_recovery.subject import Attempt
 
+# A control goes on for this long, to show what a window drops once the notes of a recovery have taken their room.
+_LATER_TURNS = 4
+
 
 class AgentEnvironment:
     def __init__(self, target: Target, context: WorkerContext) -> None:
@@ -33,29 +36,32 @@ class AgentEnvironment:
         if fixed:
             attempt.cleanup.push_async_callback(model.close)
         actions, launch = job.scenario.actions(), self._launch(job.header.facts)
-        watch_growth = any(isinstance(action, steps.Tear | steps.Cut) for action in actions)
+        watch_writes = any(isinstance(action, steps.Tear | steps.Cut) for action in actions)
         split = opening(actions) if job.header.facts.store_in_sandbox and not attempt.fresh else 0
-        key = (tuple(actions[:split]), watch_growth)
+        key = (tuple(actions[:split]), watch_writes)
         restored = self._checkpoints.restore(key, recorder)
         if restored is None:
             self._sandbox.reset(fill(self._target.profile.files, launch.variables))
         progress = restored or Progress()
         controller = AgentController(launch, recorder)
-        runner = Runner(controller, progress)
+        runner = Runner(controller, progress, job)
         recorder.watch = DiskWatch(self._sandbox.root, self._cache)
         model.responder, model.crashes = controller.script, recorder.crashes
         attempt.cleanup.callback(setattr, model, "responder", None)
         attempt.cleanup.push_async_callback(controller.kill)
 
         if split and restored is None:
-            await runner.perform(actions[:split], watch_growth=watch_growth)
+            await runner.perform(actions[:split], watch_writes=watch_writes)
             if not any(isinstance(event, ev.TimedOut) for event in recorder.events):
                 self._checkpoints.save(key, progress, recorder.events)
-        await runner.perform(actions[split:], watch_growth=watch_growth)
+        await runner.perform(actions[split:], watch_writes=watch_writes)
+        if job.control is not None:
+            sessions = dict.fromkeys(turn.session for turn in progress.turns)
+            await runner.perform([steps.Turn(session=name) for name in sessions] * _LATER_TURNS, watch_writes=False)
         if job.test_store:
             await controller.kill()
             wipe_stores(self._sandbox.root, recorder)
-            await runner.perform([steps.Turn()], watch_growth=False)
+            await runner.perform([steps.Turn()], watch_writes=False)
         needs_tool = any(turn.tools and not (turn.at or turn.disk_full or turn.unloaded) for turn in progress.turns)
         tool_ran = any(isinstance(event, ev.ToolEntered) for event in recorder.events)
         if needs_tool and not tool_ran and self._target.model == "scripted" and not job.preflight:

@@ -66,6 +66,7 @@ def _facts(view: AgentView, cache: Path) -> ev.AgentFacts:
         ends_with_input="terminate" not in faults,
         stores_in_cache=view.header.facts.stores_in_cache or any(on_disk(cache, label) for label in _LAST_TURN),
         store_problem=store_problem,
+        stray_updates=view.stray_updates,
         store_in_sandbox=store_in_sandbox,
         usual_notices=frozenset(usual),
     )

@@ -7,8 +7,11 @@ from acp_recovery.agents.controller import AgentController
 from acp_recovery.agents.sessions import Sessions
 from acp_recovery.agents.store_faults import inject_store_fault
 from acp_recovery.agents.turns import TurnPlayer
+from acp_recovery.history.events import StoreSeen
 from acp_recovery.scenario import steps
-from acp_recovery.stores.tail import Growth
+from acp_recovery.stores.tail import glued_records
+from acp_recovery.stores.writes import Writes
+from acp_recovery.subject import Job
 
 
 @dataclass
@@ -18,31 +21,35 @@ class Progress:
     turns: list[steps.Turn] = field(default_factory=list)
     session_ids: dict[str, str] = field(default_factory=dict)
     used_sessions: set[str] = field(default_factory=set)
-    growth: Growth = field(default_factory=Growth)
+    writes: Writes = field(default_factory=Writes)
 
 
 class Runner:
-    def __init__(self, controller: AgentController, progress: Progress) -> None:
-        self._controller, self._progress = controller, progress
+    def __init__(self, controller: AgentController, progress: Progress, job: Job[steps.Scenario]) -> None:
+        self._controller, self._progress, self._job = controller, progress, job
         self._sessions = Sessions(controller, progress.session_ids, progress.used_sessions)
-        self._turns = TurnPlayer(controller, self._sessions)
+        self._turns = TurnPlayer(controller, self._sessions, job)
         self._target, self._root = controller.launch.target, controller.launch.sandbox.root
 
-    async def perform(self, actions: Sequence[steps.Action], *, watch_growth: bool) -> None:
+    async def perform(self, actions: Sequence[steps.Action], *, watch_writes: bool) -> None:
         if any(isinstance(action, steps.Upgrade) for action in actions):
             self._controller.command = self._target.previous
         for action in actions:
-            await self._perform(action, watch_growth)
+            try:
+                await self._perform(action, watch_writes)
+            finally:
+                for seen in glued_records(self._root, self._progress.writes):
+                    self._controller.recorder.add(StoreSeen, text=seen.text, turns=seen.turns)
 
-    async def _perform(self, action: steps.Action, watch_growth: bool) -> None:
+    async def _perform(self, action: steps.Action, watch_writes: bool) -> None:
         progress = self._progress
         match action:
             case steps.Turn():
                 for time in range(action.repeat):
                     progress.turns.append(action)
                     await self._turns.play(action, len(progress.turns), brief=0 < time < action.repeat - 1)
-                    if watch_growth:
-                        progress.growth.look(self._root)
+                    if watch_writes:
+                        progress.writes.look(self._root)
             case steps.Stop():
                 await self._controller.inject(action.by)
             case steps.Recover():
@@ -59,10 +66,12 @@ class Runner:
                 await self._turns.retry()
             case steps.Upgrade():
                 await self._controller.inject("close")
-                self._controller.command = self._target.command
+                self._controller.command = self._target.previous if self._job.previous_only else self._target.command
             case _:
                 await self._controller.inject("kill")
-                inject_store_fault(action, self._root, progress.turns, progress.growth, self._controller.recorder)
+                if watch_writes:
+                    progress.writes.look(self._root)
+                inject_store_fault(action, self._root, progress.turns, progress.writes, self._controller.recorder)
                 if isinstance(action, steps.Cut):
                     # What is left may hold no finished turn, and then a miss is no reason to stop.
                     progress.used_sessions.clear()

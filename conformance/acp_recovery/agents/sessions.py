@@ -7,18 +7,19 @@ from collections.abc import Collection
 
 from acp_recovery.agents.connection import AgentConnection, command_names
 from acp_recovery.agents.controller import AgentController
-from acp_recovery.history.events import DID_NOT_LAND, Fault
+from acp_recovery.history.events import DID_NOT_LAND, Fault, Remark
 from acp_recovery.history.recorder import Abandon
 from acp_recovery.model import tool
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.protocol.requests import McpServer, Request
 from acp_recovery.protocol.settings import Setting, offered_settings
-from acp_recovery.protocol.updates import FINAL_STATUSES
+from acp_recovery.protocol.updates import BUSY_STATES, FINAL_STATUSES
 from acp_recovery.scenario.steps import Recover
 
 _STALL_SECONDS = 1.0
 _QUIET_SECONDS = 2.0
 _RESULT_SECONDS = 5.0
+_OWN_WORK_SECONDS = 10.0
 _ALPHABETS = (string.digits, "abcdef", "ABCDEF", string.ascii_lowercase[6:], string.ascii_uppercase[6:])
 _NEXT_CHARACTER = str.maketrans("".join(_ALPHABETS), "".join(letters[1:] + letters[0] for letters in _ALPHABETS))
 
@@ -53,7 +54,14 @@ class Sessions:
         if step.second_owner:
             await self.attach(step.session)
         connect = controller.add_instance if step.second_owner else controller.connection
-        connection = await connect(elsewhere=step.elsewhere)
+        try:
+            connection = await connect(elsewhere=step.elsewhere)
+        except Abandon as failure:
+            if not (step.second_owner and failure.culprit == "agent"):
+                raise
+            self._recorder.add(Remark, text=f"A second process did not start. {failure.reason.splitlines()[0]}")
+            await controller.remove_instance()
+            return
         request = self._restore(connection, session, step.replay)
         if step.by is not None or step.slow_reader:
             response = await self._disturbed(connection, request, step)
@@ -139,6 +147,9 @@ class Sessions:
         """After a dropped connection the agent may still be in its turn. Let it go on, and wait for the end."""
         turn, state = self._controller.script.turn, connection.sessions[session]
         if turn is None or turn.session != session or turn.ended:
+            # A new process may carry an interrupted turn on by itself, and `state-current` asks that this ends.
+            patience = min(_OWN_WORK_SECONDS, self._recorder.timeout)
+            await self._recorder.unless_silent(patience, lambda: state.activity not in BUSY_STATES)
             return
 
         def unsettled() -> bool:

@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from acp_recovery.agents.turns import SECOND_TRY
 from acp_recovery.history import events as ev
 from acp_recovery.history.events import Change
 from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.scenario.markers import Label
-from acp_recovery.scenario.steps import Cut, Damage, StoreFault, Tear, Turn
+from acp_recovery.scenario.steps import SECOND_TRY, Cut, Damage, StoreFault, Tear, Turn
 from acp_recovery.stores import find_stores
 from acp_recovery.stores.damage import damage
 from acp_recovery.stores.records import NotApplicable
 from acp_recovery.stores.store import Copy
-from acp_recovery.stores.tail import Growth, cut, tear
+from acp_recovery.stores.tail import cut, tear
+from acp_recovery.stores.writes import Writes
 
 
 def inject_store_fault(
-    fault: StoreFault, root: Path, turns: Sequence[Turn], growth: Growth, recorder: Recorder
+    fault: StoreFault, root: Path, turns: Sequence[Turn], writes: Writes, recorder: Recorder
 ) -> None:
     try:
         match fault:
@@ -26,13 +26,15 @@ def inject_store_fault(
                 partner = targets[0]._replace(kind="result" if fault.of == "call" else "call")
                 changes = damage(root, fault.kind, targets, apart_from=partner if fault.alone else None)
             case Tear():
-                changes = tear(root, growth, fault.kind)
+                changes = tear(root, writes, fault.kind)
             case Cut():
-                changes = cut(root, growth, fault.keep, fault.inside)
+                changes = cut(root, writes, fault.keep, fault.inside)
     except NotApplicable as reason:
         raise Abandon(f"This store cannot suffer the fault: {reason}.", "skipped") from None
-    if not changes:
+    if not changes and isinstance(fault, Damage):
         raise Abandon(f"{ev.DID_NOT_LAND}: no record in the store holds the message that it aims at.")
+    if not changes:
+        raise Abandon(f"{ev.DID_NOT_LAND}: the suite did not see how the store is written. That takes two turns.")
     recorder.add(ev.Fault, kind=fault.__struct_config__.tag, changes=changes)
 
 

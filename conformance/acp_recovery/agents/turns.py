@@ -9,20 +9,19 @@ from acp_recovery.agents.controller import AgentController
 from acp_recovery.agents.sessions import Sessions
 from acp_recovery.faults import END_OF_INPUT
 from acp_recovery.history import events as ev
+from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.recorder import Abandon
 from acp_recovery.model.script import OpenTurn
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.protocol.requests import Request, text_block
 from acp_recovery.protocol.turn_end import TurnEnd
 from acp_recovery.scenario.markers import Label
-from acp_recovery.scenario.steps import Turn
-from acp_recovery.scenario.texts import TurnTexts
+from acp_recovery.scenario.steps import LARGE_BYTES, SECOND_TRY, Scenario, Turn
+from acp_recovery.scenario.texts import LINK_NAME, LINK_TEXT, TurnTexts
 from acp_recovery.stores.search import on_disk
+from acp_recovery.subject import Job
 from acp_recovery.text import excerpt
 
-# An agent may refuse or cut a message of this size, and the scenario goes on.
-LARGE_BYTES = 32 * 1024
-SECOND_TRY = 10_000
 _SETTLE_SECONDS = 2.0
 _MCP_SECONDS = 5.0
 _CANCEL_SECONDS = 5.0
@@ -31,8 +30,8 @@ _OWN_MODEL_PROMPT = "Reply with one short sentence of your own about the number 
 
 
 class TurnPlayer:
-    def __init__(self, controller: AgentController, sessions: Sessions) -> None:
-        self._controller, self._sessions = controller, sessions
+    def __init__(self, controller: AgentController, sessions: Sessions, job: Job[Scenario]) -> None:
+        self._controller, self._sessions, self._job = controller, sessions, job
         self._recorder, self._script = controller.recorder, controller.script
         self._target, self._sandbox = controller.launch.target, controller.launch.sandbox
         self._last: tuple[str, TurnTexts, Request] | None = None
@@ -47,6 +46,10 @@ class TurnPlayer:
         self._last = (step.session, texts, request)
         previous = self._script.turn
         turn = self._script.begin(texts, session, brief=brief)
+        if (control := self._job.control) is not None:
+            turn.without_tools = number in control.second_tries
+            if control.patient and step.tools:
+                await self._recorder.within(_MCP_SECONDS, lambda: self._script.tool_listed)
         if step.at == "mid-request":
             await self._controller.inject(END_OF_INPUT[self._target.transport], half_of=request)
             return
@@ -54,16 +57,19 @@ class TurnPlayer:
             await self._wait_for_answer_on_disk(previous)
             self._sandbox.fill_disk()
             self._recorder.add(ev.Fault, kind="disk-full")
-        self._recorder.add(ev.TurnBegan, turn=number, calls=step.calls)
+        self._recorder.add(ev.TurnBegan, turn=number, calls=step.calls, large=step.largest >= LARGE_BYTES)
         end = connection.prompt(request)
-        if step.at is None or not await self._interrupt(turn, connection, end):
-            await self._finish(turn, connection, end)
+        goes_on = step.at is None or not await self._interrupt(turn, connection, end)
+        if goes_on and (failure := await self._finish(turn, connection, end)):
+            await self._restart_after(failure, number)
+            await self.play(step, number + SECOND_TRY)
+            return
         if step.disk_full:
             if end.normal:
                 await self._wait_for_answer_on_disk(turn)
             self._sandbox.free_disk()
             self._recorder.add(ev.Fault, kind="disk-freed")
-        lacked_tool = step.tools and turn.answered and not turn.called and not step.unloaded
+        lacked_tool = step.tools and turn.answered and not turn.calls and not step.unloaded
         if lacked_tool and self._controller.launch.facts.tool_works and number < SECOND_TRY:
             # Agents connect to MCP servers in the background, so a turn that comes at once may have no test tool.
             await self._recorder.within(_MCP_SECONDS, lambda: self._script.tool_listed)
@@ -103,9 +109,18 @@ class TurnPlayer:
             raise Abandon(f"{ev.DID_NOT_LAND}: /{command} {excerpt(end.describe(), keep_lines=True)}")
         asked = any(isinstance(event, ev.ModelAsked) for event in self._recorder.events[first:])
         if self._target.model == "scripted" and not asked:
-            raise Abandon(f"The agent's /{command} asked the model for no summary of this conversation.", "skipped")
+            self._recorder.add(ev.Remark, text=f"The agent's /{command} asked the model for no summary.")
 
-    async def _finish(self, turn: OpenTurn, connection: AgentConnection, end: TurnEnd) -> None:
+    async def _restart_after(self, failure: str, number: int) -> None:
+        """Restart an agent whose turn failed before any recovery, to see whether its session is still dead."""
+        view = AgentView(ev.History(self._job.header, self._recorder.events))
+        hung = any(turn.timed_out for turn in view.turns)
+        if self._job.preflight or self._job.control or view.recoveries or hung or number > SECOND_TRY:
+            raise Abandon(failure)
+        await self._controller.inject(END_OF_INPUT[self._target.transport] if self._target.url else "close")
+
+    async def _finish(self, turn: OpenTurn, connection: AgentConnection, end: TurnEnd) -> str:
+        """Wait for the end of the turn. Returns how it failed, unless it worked or was free to fail."""
         step, number = turn.texts.step, turn.texts.number
         await connection.expect(lambda: end.over, f"the end of turn {number}")
         turn.ended = True
@@ -116,7 +131,7 @@ class TurnPlayer:
             # Some agents respond before their last chunks are out.
             last_marker, shown = turn.texts.answer.end, connection.sessions[turn.session].markers
             await self._recorder.unless_silent(_SETTLE_SECONDS, lambda: last_marker in shown or not turn.answered)
-            return
+            return ""
         if not end.over:
             how = await self._controller.why_unanswered(connection, f"the prompt of turn {number}")
         elif end.normal:
@@ -126,9 +141,10 @@ class TurnPlayer:
         if step.largest >= LARGE_BYTES and not step.disk_full:
             self._recorder.add(ev.Remark, text=f"The large message was not taken. {how.splitlines()[0]}")
         elif not (step.unloaded or step.disk_full or step.by or (end.normal and turn.prompt_seen)):
-            raise Abandon(how)
+            return how
         if not end.over:
             await self._controller.inject(END_OF_INPUT[self._target.transport] if self._target.url else "kill")
+        return ""
 
     async def _interrupt(self, turn: OpenTurn, connection: AgentConnection, end: TurnEnd) -> bool:
         """Inject the turn's fault at its point. Returns False if the turn goes on to its end all the same."""
@@ -178,9 +194,9 @@ class TurnPlayer:
         if "image" in step.attach and connection.capabilities.images:
             blocks.append({"type": "image", "mimeType": "image/png", "data": base64.b64encode(_png()).decode()})
         if "link" in step.attach:
-            notes = self._sandbox.cwd / "notes.txt"
+            notes = self._sandbox.cwd / LINK_NAME
             notes.unlink(missing_ok=True)  # the agent may have left a link by that name
-            notes.write_text("Notes on the task.\n")
+            notes.write_text(f"{LINK_TEXT}\n")
             blocks.append({"type": "resource_link", "name": notes.name, "uri": notes.as_uri()})
         return blocks
 

@@ -62,6 +62,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--level", choices=("restart", "crash", "damage"), help="run up to this level (default: all)")
     add("--isolate", action="store_true", help="share nothing between scenarios")
+    add("--fail-fast", action="store_true", help="stop at the first failure that the baseline does not accept")
     add("--shard", metavar="I/N", type=_shard, help="run the I-th of N parts; `report` merges them")
     add("--previous", metavar="COMMAND", help="the last release, for the upgrade scenario")
     add_result_options(parser)

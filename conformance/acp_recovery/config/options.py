@@ -37,6 +37,7 @@ class Config(Struct, frozen=True, kw_only=True):
     level: Level = "damage"
     shard: tuple[int, int] | None = None
     isolate: bool = False
+    fail_fast: bool = False
     budget: float | None = None
     sweep: bool = False
     workers: int | None = None

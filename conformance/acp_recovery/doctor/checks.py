@@ -65,7 +65,7 @@ def _tool(view: AgentView, facts: ev.AgentFacts, target: Target) -> Check:
         return Check(_TOOL, "yes", f"{route}, {'after' if facts.asks_permission else 'without'} asking for permission")
     requests = [request for turn in view.turns for _, request in turn.main_requests]
     if offered is None or any(request.offers_test_tool for request in requests):
-        results = [text for request in requests for kind, text in request.parts if kind == "result"]
+        results = [part.text for request in requests for part in request.parts if part.kind == "result"]
         said = f"\nThe model was told: {excerpt(results[0])}" if results else ""
         advice = (
             "Under [env] or [files], let the agent run it, and turn off any sandbox of its own that blocks loopback. "

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from time import monotonic
 
-from acp_recovery.agents.turns import SECOND_TRY
 from acp_recovery.explore import shrink_steps
 from acp_recovery.history.events import TurnBegan
 from acp_recovery.history.file import parse_history
 from acp_recovery.results import Finding
 from acp_recovery.run.worker import JobResult
-from acp_recovery.scenario.steps import Scenario
+from acp_recovery.scenario.steps import SECOND_TRY, Scenario
 from acp_recovery.scenario.traits import is_racy, scenario_of
 
 Execute = Callable[[Scenario], JobResult]

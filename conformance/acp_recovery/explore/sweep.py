@@ -6,7 +6,6 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from acp_recovery.agents.turns import SECOND_TRY
 from acp_recovery.explore.shrinker import Execute
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
@@ -14,7 +13,7 @@ from acp_recovery.history.events import OBSERVABLE
 from acp_recovery.history.file import parse_history
 from acp_recovery.run.worker import JobResult
 from acp_recovery.scenario.scope import Scope
-from acp_recovery.scenario.steps import MAX_TURNS, Cut, Scenario, Stop, Turn, Verify
+from acp_recovery.scenario.steps import MAX_TURNS, SECOND_TRY, Cut, Scenario, Stop, Turn, Verify
 from acp_recovery.scenario.traits import scenario_of
 
 CONVERSATION = (Turn(thought="The user wants a plan."), Turn(tools=(("ok", "fail"),)))

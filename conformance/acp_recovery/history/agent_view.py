@@ -6,14 +6,15 @@ from functools import cached_property
 from typing import Any
 
 from acp_recovery.history import events as ev
+from acp_recovery.history.context import Context
 from acp_recovery.history.expected import Expected
-from acp_recovery.history.session_requests import PlayedTurn, Recovery, SessionRequest
+from acp_recovery.history.session_requests import NEVER, PlayedTurn, Recovery, SessionRequest
 from acp_recovery.history.transcript import ReceivedUpdate
 from acp_recovery.protocol.jsonrpc import Json, dig
 from acp_recovery.protocol.requests import replays
 from acp_recovery.protocol.turn_end import TurnEnd
 from acp_recovery.protocol.updates import State, ToolUpdate, permission_call, read_update
-from acp_recovery.scenario.markers import Label
+from acp_recovery.scenario.markers import Label, find_spans
 
 _SESSION_REQUESTS: dict[str, type[SessionRequest]] = {
     "session/prompt": PlayedTurn,
@@ -45,7 +46,11 @@ class AgentView:
         self.damage: list[tuple[int, set[Label]]] = []  # each store fault, and what the changed records held
         self.truncated_away: set[Label] = set()  # what went with the end of a store that was cut
         self.controls: dict[int, ev.Control] = {}  # by turn
-        self.side_replies: dict[int, int] = {}  # those that may be summaries, by the part in their marker
+        self.side_requests: dict[Label, tuple[int, ev.ModelAsked]] = {}  # by the label of their reply
+        self.first_fault = NEVER
+        self.store_seen = [event for event in self.events if isinstance(event, ev.StoreSeen)]
+        self.previous_breaches = [event for event in self.events if isinstance(event, ev.PreviousBreach)]
+        self.exit_statuses: dict[int, int] = {}  # by process
         self.failed_connections: set[int] = set()
         self.invalid_messages: list[tuple[int, str]] = []
         self.session_of_turn: dict[int, str] = {}
@@ -69,6 +74,54 @@ class AgentView:
         """The first request to the model after each recovery, with the index of its event."""
         firsts = ((expected, expected.recovery.next_turn) for expected in self.expectations)
         return [(expected, *turn.main_requests[0]) for expected, turn in firsts if turn and turn.main_requests]
+
+    @cached_property
+    def interrupted_turns(self) -> set[int]:
+        return {turn.number for turn in self.turns if turn.faults and not turn.finished}
+
+    @cached_property
+    def stray_updates(self) -> frozenset[ev.StrayUpdate]:
+        """The ways in which the agent updates a call that it has not shown, in live turns with no fault before them."""
+        known: set[str] = set()
+        found = set(self.header.facts.stray_updates)
+        for turn in (turn for turn in self.turns if turn.at < self.first_fault and not turn.faults):
+            found.update(stray for _, stray in turn.live.stray_updates(known).values() if stray)
+            known.update(turn.live.calls)
+        return frozenset(found)
+
+    @property
+    def unchanged_share(self) -> float | None:
+        """The least share of the last request before a recovery that the first request after it starts with."""
+        pairs = [
+            (each.last_request[2], each.requests[0])
+            for each in self.expectations
+            if each.last_request and each.requests
+        ]
+        shares = (round(before.unchanged_share(after.context), 3) for before, after in pairs)
+        return min(shares, default=None) if self.has_whole_texts else None
+
+    @property
+    def has_whole_texts(self) -> bool:
+        """Whether requests to the model can be compared beyond their markers."""
+        return self.header.format > 1
+
+    def tool_ran(self, turn: PlayedTurn) -> bool:
+        return any(self.runs.get(call) for call in turn.calls)
+
+    def summary_in(self, context: Context, turn: PlayedTurn) -> int | None:
+        """The index of the side request whose reply is a summary in this request of the turn, if there is one.
+
+        Unlike a title, a summary was made from the newest message that the request has dropped.
+        """
+        replies = [self.side_requests[label] for label in context.copies if label in self.side_requests]
+        earlier = (each for each in self.turns if each.session == turn.session and each.at < turn.at and each.finished)
+        answers = [Label("answer", each.number, each.last_reply or 0) for each in earlier] if replies else []
+        dropped = next((label for label in reversed(answers) if label not in context.copies), None)
+        if dropped is None:
+            return None
+        return max(
+            (at for at, side in replies if not side.parts or dropped in Context(side.parts).copies), default=None
+        )
 
 
 class _Reader:
@@ -95,8 +148,8 @@ class _Reader:
             case ev.Sent() if "method" in event.message and "id" in event.message:
                 self._requested(at, event.connection, event.message)
             case ev.ModelAsked():
-                if event.aside is not None and any("MKanswer" in text for _, text in event.parts):
-                    view.side_replies[event.aside] = at
+                if event.aside is not None:
+                    view.side_requests[Label("aside", 0, event.aside)] = at, event
                 turn = self.numbered.get(event.turn or 0) or self.latest
                 if isinstance(turn, PlayedTurn):
                     turn.asked.append((at, event))
@@ -109,6 +162,9 @@ class _Reader:
             case ev.ToolLeft():
                 for run in [run for run in view.runs[event.call] if run.left_at is None][:1]:
                     run.left_at, run.outcome = at, event.outcome
+                self._note_originals(event.call.turn, event.text)
+            case ev.Exited():
+                view.exit_statuses[event.process] = event.status
             case ev.Connected():
                 self.processes[event.connection] = event.process
             case ev.Disconnected():
@@ -130,6 +186,7 @@ class _Reader:
         return not (request.end.over if isinstance(request, PlayedTurn) else request.response is not None)
 
     def _fault(self, at: int, event: ev.Fault) -> None:
+        self.view.first_fault = min(self.view.first_fault, at)
         if event.changes:
             held = {label for change in event.changes for label in change.held}
             self.view.damage.append((at, held))
@@ -145,8 +202,14 @@ class _Reader:
         if turn := self.numbered.get(event.turn):
             turn.replies.append(event.reply)
             turn.calls += event.calls
+            turn.reply_of |= dict.fromkeys(event.calls, event.reply)
             if not event.calls:
                 turn.last_reply = event.reply
+        self._note_originals(event.turn, event.text)
+
+    def _note_originals(self, number: int, text: str) -> None:
+        if turn := self.numbered.get(number):
+            turn.originals |= {span.label: span.text for span in find_spans(text)}
 
     def _requested(self, at: int, connection: int, message: Json) -> None:
         method, params = str(message["method"]), message.get("params") or {}
@@ -178,7 +241,7 @@ class _Reader:
         if self.disk_full:
             turn.faults.append("disk-full")
         if self.began is not None:
-            turn.number, turn.planned_calls = self.began.turn, self.began.calls
+            turn.number, turn.planned_calls, turn.large = self.began.turn, self.began.calls, self.began.large
             turn.repeats = self.numbered.get(turn.number)
             self.numbered[turn.number] = turn
             self.view.session_of_turn[turn.number] = turn.session

@@ -105,6 +105,7 @@ class ClientView:
     """A client's history. `outputs` is what the user saw as new, and `told` has the events that reported a loss."""
 
     def __init__(self, events: list[ev.Event]) -> None:
+        self.events = events
         self.turns: list[PlayedClientTurn] = []
         self.prompts: list[Prompt] = []
         self.restores: list[Restore] = []

@@ -1,18 +1,48 @@
 """Reads a control: a run of a scenario's conversation without its faults."""
 
+from msgspec.structs import replace
+
 from acp_recovery.history.agent_view import AgentView
-from acp_recovery.history.events import Control, History
-from acp_recovery.history.expected import markers_in
+from acp_recovery.history.context import Context
+from acp_recovery.history.events import Abandoned, Control, History
+from acp_recovery.history.session_requests import PlayedTurn
+from acp_recovery.scenario.steps import SECOND_TRY
 
 
-def controls_in(history: History, turns: int) -> list[Control]:
-    """How each of the planned `turns` went. One that was never reached, or only after a recovery, is unanswered."""
+def second_tries(view: AgentView) -> frozenset[int]:
+    """The turns that were played twice."""
+    return frozenset(turn.number - SECOND_TRY for turn in view.turns if turn.number > SECOND_TRY)
+
+
+def controls_for(scenario: AgentView, history: History) -> list[Control]:
+    """How the scenario's turns went in the control, from its first fault on, and then the control's later turns."""
     view = AgentView(history)
+    wanted = dict.fromkeys(turn.number for turn in scenario.turns if turn.number and turn.at > scenario.first_fault)
+    last = max((turn.number % SECOND_TRY for turn in scenario.turns), default=0)
+    problem = next((event.reason for event in view.events if isinstance(event, Abandoned)), "It never came to it.")
+    other_turns = second_tries(view) - second_tries(scenario)
     unbroken = min((recovery.at for recovery in view.recoveries), default=len(view.events))
-    controls = {n: Control(turn=n, answered=False, tools_ran=False, context=[]) for n in range(1, turns + 1)}
-    for turn in (turn for turn in view.turns if turn.number and turn.at < unbroken):
-        context = markers_in(turn.main_requests[0][1]) if turn.main_requests else []
-        ran = any(runs[0].entered_at < turn.until for runs in view.runs.values() if runs)
-        ran &= not turn.calls or any(view.runs.get(call) for call in turn.calls)
-        controls[turn.number] = Control(turn=turn.number, answered=turn.answered, tools_ran=ran, context=context)
-    return list(controls.values())
+    controls = []
+    for turn in (turn for turn in view.turns if turn.at < unbroken):
+        if turn.number in other_turns and turn.number <= last:
+            problem = f"It played other turns, because the test tool was not yet there in turn {turn.number}."
+            break
+        if turn.number in wanted or turn.number % SECOND_TRY > last:
+            controls.append(_control(view, turn))
+    reached = {control.turn for control in controls}
+    unreached = (number for number in wanted if number not in reached)
+    return controls + [Control(turn=number, answered=False, tools_ran=False, problem=problem) for number in unreached]
+
+
+def _control(view: AgentView, turn: PlayedTurn) -> Control:
+    first = turn.main_requests[0][1].parts if turn.main_requests else []
+    return Control(
+        turn=turn.number,
+        answered=turn.answered,
+        tools_ran=view.tool_ran(turn),
+        problem="" if turn.answered else f"That turn {turn.end.describe()}, with no answer.",
+        session=turn.session,
+        asked_permission=turn.asked_permission,
+        summarised=(turn.answered and not turn.finished) or view.summary_in(Context(first), turn) is not None,
+        requests=[replace(request, parts=[]) if request.reply is None else request for _, request in turn.asked],
+    )

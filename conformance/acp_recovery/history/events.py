@@ -13,7 +13,8 @@ from acp_recovery.protocol.requests import Capabilities
 from acp_recovery.scenario.markers import Label
 from acp_recovery.scenario.steps import Level
 
-FORMAT = 1
+# Format 1 has only the markers of long texts in a request to the model, and no text of its replies or of the tool.
+FORMAT = 2
 # In a client's history this connection is the driver's. On every other one the suite plays the agent.
 DRIVER = 0
 # How the reason of an `Abandoned` event begins in these two cases.
@@ -21,10 +22,17 @@ DID_NOT_LAND = "The fault did not land"
 SUITE_FAILED = "acp-recovery itself failed"
 
 Shape = Literal["json-lines", "json-document", "file-per-record", "sqlite"]
+# A tool call's update that comes ahead of the call, or for a call that never comes.
+StrayUpdate = Literal["early", "alone"]
+# Who kept a scenario from going on, where that is known.
+Culprit = Literal["agent", "machine"]
 
 
 class AgentFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What the preflight showed of the agent. `usual_notices` is what an undamaged replay holds beside markers."""
+    """What the preflight showed of the agent.
+
+    `usual_notices` is what an undamaged replay holds beside markers, and `stray_updates` what its live turns hold.
+    """
 
     capabilities: Capabilities = Capabilities()
     dialect: str = ""
@@ -35,6 +43,7 @@ class AgentFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     stores_in_cache: bool = False
     store_in_sandbox: bool = False
     store_problem: str = ""
+    stray_updates: frozenset[StrayUpdate] = frozenset()
     usual_notices: frozenset[str] = field(default=frozenset(), name="usual_signals")
 
 
@@ -108,17 +117,34 @@ class Garbage(BaseEvent, frozen=True, tag="garbage"):
 
 
 class TurnBegan(BaseEvent, frozen=True, tag="turn-began"):
-    """A turn begins with the next prompt. `calls` is how many tool calls the script has for it."""
+    """A turn begins with the next prompt. The script has `calls` tool calls for it, and may have a `large` text."""
 
     turn: int
     calls: int = 0
+    large: bool = False
+
+
+PartKind = Literal["system", "user", "answer", "thought", "call", "result", "image", "link"]
+
+
+class Part(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """One piece of the conversation in a request. A call has its tool's `name`, and its arguments as JSON for text.
+
+    In a history the text is shortened, and `size` is how many characters it had.
+    """
+
+    kind: PartKind
+    text: str
+    call_id: str = ""
+    name: str = ""
+    size: int = 0
 
 
 class ModelAsked(BaseEvent, frozen=True, tag="model-asked"):
     """A request to the scripted model.
 
     A main request has the `reply` of the open `turn` that it asked for. Any other is a side request, and is answered
-    with the marker of its `aside`. `parts` is the conversation as (kind, text), cut down to its markers where long.
+    with the marker of its `aside`. In the middle of a long run of turns it has no `parts` and no `tool_names`.
     """
 
     dialect: str
@@ -128,17 +154,19 @@ class ModelAsked(BaseEvent, frozen=True, tag="model-asked"):
     aside: int | None = None
     tools: int = 0
     offers_test_tool: bool = False
-    parts: list[tuple[str, str]] = []
+    tool_names: list[str] = []
+    parts: list[Part] = []
     unpaired: list[str] = []
     refused: list[str] = []
 
 
 class ModelAnswered(BaseEvent, frozen=True, tag="model-answered"):
-    """A reply went out whole. One with no calls is the last of its turn."""
+    """A reply went out whole. One with no calls is the last of its turn. Its `text` is shortened."""
 
     turn: int
     reply: int
     calls: list[Label] = []
+    text: str = ""
 
 
 class ToolsOffered(BaseEvent, frozen=True, tag="tools-offered"):
@@ -157,8 +185,11 @@ class ToolEntered(BaseEvent, frozen=True, tag="tool-entered"):
 
 
 class ToolLeft(BaseEvent, frozen=True, tag="tool-left"):
+    """The tool ended. The `text` of its result is shortened."""
+
     call: Label
     outcome: Literal["ok", "fail", "abandoned"]
+    text: str = ""
 
 
 class Change(Struct, frozen=True):
@@ -180,6 +211,13 @@ class Fault(BaseEvent, frozen=True, tag="fault"):
     changes: list[Change] = []
 
 
+class StoreSeen(BaseEvent, frozen=True, tag="store-seen"):
+    """Something in the store that explains what became of the messages of these turns."""
+
+    text: str
+    turns: list[int]
+
+
 class TimedOut(BaseEvent, frozen=True, tag="timed-out"):
     connection: int
     waiting_for: str
@@ -187,12 +225,39 @@ class TimedOut(BaseEvent, frozen=True, tag="timed-out"):
 
 
 class Control(BaseEvent, frozen=True, tag="control"):
-    """How a turn went when the same conversation ran with no fault. `context` is the markers that the model got."""
+    """How a turn went when the same conversation ran with no fault. Unless it was `answered` it proves nothing.
+
+    It is `summarised` if a summary stood in its first request. In format 1, `context` has the markers of that request,
+    and there are no `requests`.
+    """
 
     turn: int
     answered: bool
     tools_ran: bool
-    context: list[str]
+    problem: str = ""
+    session: str = ""
+    asked_permission: bool = False
+    summarised: bool = False
+    requests: list[ModelAsked] = []
+    context: list[str] = []
+
+
+class PreviousBreach(BaseEvent, frozen=True, tag="previous-breach"):
+    """A rule that the previous release broke in these turns, when it loaded what it had stored itself."""
+
+    rule: str
+    kind: str
+    turns: list[int]
+
+
+class FirstAttempt(BaseEvent, frozen=True, tag="first-attempt"):
+    """An earlier run of the scenario, in which something timed out."""
+
+    events: list["Event"]
+
+    @property
+    def timeout(self) -> TimedOut | None:
+        return next((event for event in self.events if isinstance(event, TimedOut)), None)
 
 
 class Remark(BaseEvent, frozen=True, tag="remark"):
@@ -206,6 +271,7 @@ class Abandoned(BaseEvent, frozen=True, tag="abandoned"):
 
     status: Literal["skipped", "inconclusive"]
     reason: str
+    culprit: Culprit | None = None
 
 
 Event = (
@@ -225,13 +291,24 @@ Event = (
     | ToolEntered
     | ToolLeft
     | Fault
+    | StoreSeen
     | TimedOut
     | Control
+    | PreviousBreach
+    | FirstAttempt
     | Remark
     | Abandoned
 )
 # What a fault at "event" counts.
 OBSERVABLE = (Received, ModelAsked, ModelAnswered, ToolEntered, ToolLeft)
+
+
+def before_last_request(events: list[Event]) -> list[Event]:
+    """The events ahead of the suite's last request. No rule may judge a request that was cut short."""
+    requests = (
+        at for at, e in enumerate(events) if isinstance(e, Sent) and "method" in e.message and "id" in e.message
+    )
+    return events[: max(requests, default=len(events))]
 
 
 class History(Struct, frozen=True):

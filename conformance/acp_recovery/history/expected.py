@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from acp_recovery.history.events import ModelAsked
+from acp_recovery.history.comparing import shortened
+from acp_recovery.history.context import Context, Difference
+from acp_recovery.history.events import ModelAsked, Part
 from acp_recovery.history.notices import notices
 from acp_recovery.history.session_requests import PlayedTurn, Recovery
 from acp_recovery.history.transcript import ShownCall
 from acp_recovery.protocol.updates import Role
-from acp_recovery.scenario.markers import PATTERN, Label, label_of
+from acp_recovery.scenario.markers import PATTERN, Label
 
 if TYPE_CHECKING:
     from acp_recovery.history.agent_view import AgentView
@@ -17,13 +19,17 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Message:
-    """An owed message. It is not `whole` if the agent cut it while live, and not `marked` if its own model wrote it."""
+    """An owed message, with its `text` as it was shown, and the `original` as the scripted model sent it, shortened.
+
+    It is not `whole` if the agent cut it while live, and not `marked` if its own model wrote it.
+    """
 
     label: Label
     role: Role
     text: str
     whole: bool = True
     marked: bool = True
+    original: str = ""
 
 
 @dataclass
@@ -71,25 +77,46 @@ class Expected:
         return {label: call for label, call in live if label not in self.damaged}
 
     @cached_property
-    def context(self) -> list[str]:
-        """The markers that the model is owed: the last main request before the fault, and what followed it."""
+    def originals(self) -> dict[Label, str]:
+        return {label: text for turn in self.turns for label, text in turn.originals.items()}
+
+    @cached_property
+    def last_request(self) -> tuple[PlayedTurn, int, Context] | None:
+        """The session's last main request before the fault, with its turn and the index of its event."""
         asked = [turn for turn in self.recovery.earlier if turn.loaded and turn.main_requests]
         if not asked:
-            return []
+            return None
         at, request = asked[-1].main_requests[-1]
-        markers = markers_in(request)
-        if asked[-1].last_reply is not None:
-            answer = Label("answer", asked[-1].number, asked[-1].last_reply)
-            markers += _ends_of([message for message in self.messages if message.label == answer])
-        later = {turn.number for turn in self.turns if turn.at > at}
-        markers += _ends_of([message for message in self.messages if message.label.turn in later])
+        return asked[-1], at, Context(request.parts)
+
+    @cached_property
+    def context(self) -> Context:
+        """What the model would get with no fault: the last request, and the messages that followed it."""
+        if self.last_request is None:
+            return Context([])
+        turn, at, request = self.last_request
+        later = {each.number for each in self.turns if each.at > at}
+        answer = None if turn.last_reply is None else Label("answer", turn.number, turn.last_reply)
+        following = (each for each in self.messages if each.label == answer or each.label.turn in later)
+        return Context([*request.parts, *map(_part_of, following)])
+
+    @cached_property
+    def owed_to_model(self) -> list[Label]:
         finished = {turn.number for turn in self.turns}
-        labelled = ((marker, label_of(marker)) for marker in dict.fromkeys(markers))
-        return [
-            marker
-            for marker, label in labelled
-            if label.turn in finished and label.kind not in ("thought", "aside") and label not in self.damaged
-        ]
+        labels = (label for label in self.context.messages if label.kind not in ("thought", "aside"))
+        return [label for label in labels if label.turn in finished and label not in self.damaged]
+
+    @cached_property
+    def requests(self) -> list["Request"]:
+        """The main requests of the first two turns after the recovery, since a context can also go wrong later."""
+        turns = [turn for turn in self.recovery.turns if turn.number and not turn.repeats][:2]
+        asked = ((turn, at, request) for turn in turns for at, request in turn.main_requests if request.parts)
+        return [Request(self, turn, at, request) for turn, at, request in asked]
+
+    @property
+    def warned_turns(self) -> list[PlayedTurn]:
+        """The finished turns that are not owed, because the agent said that it could not store them."""
+        return [turn for turn in self.recovery.earlier if turn.finished and self._warned_of_full_disk(turn)]
 
     def _warned_of_full_disk(self, turn: PlayedTurn) -> bool:
         if "disk-full" not in turn.faults:
@@ -101,12 +128,32 @@ class Expected:
         return notices(turn.live, turn.result) | turn.extensions
 
 
+@dataclass
+class Request:
+    """A request to the model after a recovery."""
+
+    expected: Expected
+    turn: PlayedTurn
+    at: int
+    asked: ModelAsked
+
+    @cached_property
+    def context(self) -> Context:
+        return Context(self.asked.parts)
+
+    @cached_property
+    def differences(self) -> list[Difference]:
+        return self.expected.context.differences(self.context, self.expected.owed_to_model)
+
+
 def markers_in(request: ModelAsked) -> list[str]:
-    return [match[0] for _, text in request.parts for match in PATTERN.finditer(text)]
+    return [match[0] for part in request.parts for match in PATTERN.finditer(part.text)]
 
 
-def _ends_of(messages: list[Message]) -> list[str]:
-    return [end for message in messages for end in (message.label.begin, message.label.end)[: 1 + message.whole]]
+def _part_of(message: Message) -> Part:
+    label = message.label
+    text = label.begin + shortened(message.original or message.text) + label.end * message.whole
+    return Part("user" if message.role == "user" else "answer", text)
 
 
 def _messages(turn: PlayedTurn) -> list[Message]:
@@ -120,5 +167,6 @@ def _messages(turn: PlayedTurn) -> list[Message]:
         if seen is not None and seen.begins and "agent" in seen.roles:
             # Text that came twice, or whose end was cut, is no measure of what the replay should hold.
             exact = len(seen.begins) == 1 and len(seen.ends) == 1
-            messages.append(Message(label, "agent", turn.live.said(label) if exact else "", bool(seen.ends)))
+            text, original = turn.live.said(label) if exact else "", turn.originals.get(label, "")
+            messages.append(Message(label, "agent", text, bool(seen.ends), original=original))
     return messages

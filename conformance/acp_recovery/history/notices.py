@@ -21,14 +21,19 @@ def notices(transcript: Transcript, result: Any) -> set[str]:
         kind = update.kind if isinstance(update, Other) else None
         if kind not in _ROUTINE:
             found.update(_meta_keys(raw))
-            found.update([] if kind in (None, "session_info_update") else [f"update {kind}"])
+            # An agent may greet each load with one notice, and report a loss in another.
+            title = _steady(str(dig(raw, "title"))) if kind == "notice" else ""
+            found.update([] if kind in (None, "session_info_update") else [f"update {kind} {title}".rstrip()])
     texts = [(role, unmarked(text)) for role, _, text in transcript.runs()]
     for role, text in [*texts, *transcript.after_cuts()]:
         for sentence in _SENTENCE_END.split(text):
-            steady = " ".join(filter(_STEADY_WORD.fullmatch, sentence.split()))
-            if words := re.sub(r"\W+", " ", steady).strip():
-                found.add(f"{role} text {words[:80]}")
+            if words := _steady(sentence):
+                found.add(f"{role} text {words}")
     return found
+
+
+def _steady(sentence: str) -> str:
+    return re.sub(r"\W+", " ", " ".join(filter(_STEADY_WORD.fullmatch, sentence.split()))).strip()[:80]
 
 
 def _meta_keys(value: Any) -> Iterator[str]:

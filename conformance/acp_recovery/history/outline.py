@@ -1,6 +1,7 @@
 """The replay of each recovery as a few lines to read or to keep as a snapshot.
 
-Nothing in it changes from run to run: it has no ids, times, paths or chunk boundaries.
+Nothing in it changes from run to run: it has no ids, times, paths or chunk boundaries. The body that all usual texts
+share is left out where it is intact.
 """
 
 import re
@@ -12,9 +13,10 @@ from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.events import History
 from acp_recovery.history.session_requests import Recovery
 from acp_recovery.history.transcript import Transcript, unmarked
-from acp_recovery.protocol.jsonrpc import dig, objects
-from acp_recovery.protocol.updates import Text, ToolUpdate
+from acp_recovery.protocol.jsonrpc import dig
+from acp_recovery.protocol.updates import Text, ToolUpdate, blocks_of
 from acp_recovery.scenario.markers import PATTERN
+from acp_recovery.scenario.texts import BODY
 from acp_recovery.text import generalized
 
 MAX_TEXT = 60
@@ -97,8 +99,7 @@ def _messages(recovery: Recovery) -> Iterator[_Line]:
 def _attachments(shown: Transcript) -> Iterator[_Line]:
     for at, update, raw in shown.updates:
         if isinstance(update, Text):
-            content = dig(raw, "content")
-            for block in objects(content if isinstance(content, list) else [content]):
+            for block in blocks_of(raw):
                 if block.get("type") != "text":
                     kind = _snapshot_text(str(block.get("type")))
                     yield _Line((at, len(shown.text[update.role])), 0, f"{update.role}: [{kind}]")
@@ -155,7 +156,7 @@ def _span(first: int, last: int) -> str:
 
 def _snapshot_text(text: str) -> str:
     """A text as an outline shows it. Users keep outlines as snapshots, so this form must not change."""
-    text = PATTERN.sub("", text).removeprefix(" ").removesuffix(" ")
+    text = PATTERN.sub("", text).replace(BODY, "").removeprefix(" ").removesuffix(" ")
     if len(text) > MAX_TEXT:
         first_line = text[:MAX_TEXT].partition("\n")[0]
         text = f"{first_line}... ({len(text)} characters)"

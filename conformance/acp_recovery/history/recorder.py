@@ -9,7 +9,7 @@ from typing import Any, Literal, NoReturn
 
 import msgspec
 
-from acp_recovery.history.events import Event, Sent, Stderr, TimedOut
+from acp_recovery.history.events import Culprit, Event, Stderr, TimedOut, before_last_request
 from acp_recovery.text import excerpt
 
 MAX_EVENTS = 200_000
@@ -30,9 +30,11 @@ def operation(waiting_for: str) -> str:
 class Abandon(Exception):
     """Ends a scenario early. What was recorded until then is still judged."""
 
-    def __init__(self, reason: str, status: Literal["skipped", "inconclusive"] = "inconclusive") -> None:
+    def __init__(
+        self, reason: str, status: Literal["skipped", "inconclusive"] = "inconclusive", culprit: Culprit | None = None
+    ) -> None:
         super().__init__(reason)
-        self.reason, self.status = reason, status
+        self.reason, self.status, self.culprit = reason, status, culprit
 
 
 class Recorder:
@@ -129,9 +131,5 @@ class Recorder:
                     await self._changed.wait()
 
     def _give_up(self, reason: str) -> NoReturn:
-        """Abandon the scenario and drop its last request, which no rule may judge since the suite cut it short."""
-        for at in reversed(range(len(self.events))):
-            if isinstance(event := self.events[at], Sent) and "method" in event.message and "id" in event.message:
-                del self.events[at:]
-                break
+        self.events[:] = before_last_request(self.events)
         raise Abandon(reason)

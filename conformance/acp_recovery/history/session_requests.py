@@ -13,7 +13,7 @@ from acp_recovery.history.transcript import ReceivedUpdate, ShownCall, Transcrip
 from acp_recovery.protocol.jsonrpc import Json, RpcError, dig, objects
 from acp_recovery.protocol.turn_end import TurnEnd
 from acp_recovery.protocol.updates import text_of
-from acp_recovery.scenario.markers import Label
+from acp_recovery.scenario.markers import Label, labels_in
 
 NEVER = 2**62
 
@@ -62,6 +62,7 @@ class PlayedTurn(SessionRequest):
     number: int = 0
     scripted: bool = True
     planned_calls: int = 0
+    large: bool = False
     loaded: bool = True
     repeats: "PlayedTurn | None" = None
     end: TurnEnd = field(default_factory=lambda: TurnEnd(1))
@@ -70,6 +71,8 @@ class PlayedTurn(SessionRequest):
     replies: list[int] = field(default_factory=list)
     last_reply: int | None = None
     calls: list[Label] = field(default_factory=list)
+    reply_of: dict[Label, int] = field(default_factory=dict)  # the reply in which the model made each call
+    originals: dict[Label, str] = field(default_factory=dict)  # what the model and the tool said, shortened
     asked_permission: bool = False
     extensions: set[str] = field(default_factory=set)
 
@@ -78,8 +81,8 @@ class PlayedTurn(SessionRequest):
         return text_of(self.params.get("prompt"))
 
     @property
-    def has_attachments(self) -> bool:
-        return any(block.get("type") != "text" for block in objects(self.params.get("prompt")))
+    def attachments(self) -> list[Json]:
+        return [block for block in objects(self.params.get("prompt")) if block.get("type") != "text"]
 
     @cached_property
     def live(self) -> Transcript:
@@ -101,8 +104,17 @@ class PlayedTurn(SessionRequest):
     @property
     def answered(self) -> bool:
         """Whether it finished, or the agent summarised the prompt away and showed the model's reply to the summary."""
-        side_replies = {Label("aside", 0, request.aside) for _, request in self.asked if request.aside is not None}
-        return self.finished or (self.end.normal and not side_replies.isdisjoint(self.live.markers))
+        if self.finished or not self.end.normal:
+            return self.finished
+        summaries: set[Label] = set()
+        for _, request in self.asked:
+            labels = {label for part in request.parts for label in labels_in(part.text)}
+            reply = Label("aside", 0, request.aside or 0)
+            if labels & summaries and reply in self.live.markers:
+                return True
+            if Label("user", self.number) in labels or labels & summaries:
+                summaries.add(reply)
+        return False
 
     @cached_property
     def live_calls(self) -> dict[Label, ShownCall]:

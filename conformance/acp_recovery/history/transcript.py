@@ -2,18 +2,22 @@
 
 import re
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
 import msgspec
 
-from acp_recovery.protocol.jsonrpc import Json
+from acp_recovery.history.comparing import words
+from acp_recovery.history.events import StrayUpdate
+from acp_recovery.protocol.jsonrpc import Json, objects
 from acp_recovery.protocol.updates import FINAL_STATUSES, Role, Text, ToolUpdate, Update
-from acp_recovery.scenario.markers import PATTERN, Label, find_markers, labels_in
+from acp_recovery.scenario.markers import PATTERN, Label, Span, find_markers, find_spans, labels_in
+
+OWN_ROLES: dict[str, Role] = {"user": "user", "answer": "agent", "thought": "thought"}
 
 _MARKED_SPAN = re.compile(r"MK([a-z]+\d+n\d+)BEGIN.*?(?:MK\1END|\Z)", re.DOTALL)
 
@@ -41,6 +45,18 @@ class ShownCall:
     status: str | None = None
     marked: Label | None = None
     by_place_alone: bool = False
+    updates: list[Json] = field(default_factory=list)
+
+    @cached_property
+    def fields(self) -> Json:
+        """Its fields as a client has them after the last update."""
+        folded: Json = {}
+        for update in self.updates:
+            if update.get("sessionUpdate") == "tool_call_content_chunk":
+                folded["content"] = [*objects(folded.get("content")), update.get("content")]
+            else:
+                folded |= {name: value for name, value in update.items() if value is not None}
+        return folded
 
     @property
     def settled(self) -> bool:
@@ -101,6 +117,7 @@ class Transcript:
         if call is None:
             call = self.calls[key] = ShownCall(key, at, at)
         call.last_at = at
+        call.updates.append(update.fields)
         call.title = update.title or call.title
         call.status = update.status or call.status
         call.marked = call.marked or marked
@@ -112,7 +129,7 @@ class Transcript:
 
     @cached_property
     def markers(self) -> dict[Label, MarkerPositions]:
-        """The markers in messages. Those in tool calls are in `calls`."""
+        """The markers in messages, without those that a notice only quotes. Those in tool calls are in `calls`."""
         found: dict[Label, MarkerPositions] = defaultdict(MarkerPositions)
         for role, pieces in self._by_role.items():
             stops = list(accumulate(len(text) for _, text in pieces))
@@ -120,7 +137,30 @@ class Transcript:
                 seen = found[marker.label]
                 position = MarkerPosition(pieces[bisect_right(stops, marker.offset)][0], marker.offset, role)
                 (seen.ends if marker.ends else seen.begins).append(position)
+        repeated = {label for label, seen in found.items() if max(len(seen.begins), len(seen.ends)) > 1}
+        for label, role, span, start in self._quotes(repeated, len(found)) if repeated else ():
+            quoted = {(role, start + offset) for offset in (span.begins, span.ends) if offset is not None}
+            for positions in (found[label].begins, found[label].ends):
+                positions[:] = [each for each in positions if (each.role, each.offset) not in quoted]
         return dict(found)
+
+    def _quotes(self, repeated: set[Label], messages: int) -> list[tuple[Label, Role, Span, int]]:
+        """The copies of these messages that other words lead up to, where the message itself is shown as well."""
+        copies: dict[Label, list[tuple[Label, Role, Span, int]]] = defaultdict(list)
+        starts: Counter[Role] = Counter()
+        for role, _, text in self.runs():
+            for span in find_spans(text):
+                if span.label in repeated:
+                    copies[span.label].append((span.label, role, span, starts[role]))
+            starts[role] += len(text)
+        quotes = []
+        for label, found in copies.items():
+            own = [copy for copy in found if copy[1] == OWN_ROLES.get(label.kind) and copy[2].whole]
+            itself = min(own, key=lambda copy: bool(words(copy[2].lead)), default=None)
+            quotes += [copy for copy in found if itself and copy is not itself and words(copy[2].lead)]
+        # To quote much of the conversation in full is to show it twice.
+        in_full = sum(span.whole for _, _, span, _ in quotes)
+        return [copy for copy in quotes if not copy[2].whole or in_full <= max(messages // 4, 1)]
 
     def said(self, label: Label) -> str:
         """The text of a message, from its first marker to its last, or as far as it goes."""
@@ -135,6 +175,15 @@ class Transcript:
         """Each stretch of text that no other role interrupts, as (role, first event, text)."""
         grouped = ((role, list(pieces)) for role, pieces in groupby(self.pieces, key=lambda piece: piece.role))
         return [(role, pieces[0].at, "".join(c for piece in pieces for c in piece.chunks)) for role, pieces in grouped]
+
+    def stray_updates(self, known: Container[str] = ()) -> dict[str, tuple[int, StrayUpdate | None]]:
+        """For each tool call but the `known` ones: its first update, and how that is stray if it does not create it."""
+        firsts: dict[str, tuple[int, StrayUpdate | None]] = {}
+        for at, update, _ in self.updates:
+            if isinstance(update, ToolUpdate) and update.call_id not in known:
+                first, stray = firsts.setdefault(update.call_id, (at, None if update.creates else "alone"))
+                firsts[update.call_id] = first, "early" if stray and update.creates else stray
+        return firsts
 
     def after_cuts(self) -> Iterator[tuple[Role, str]]:
         """The pieces between a message that never ends and the next marker: more of that message, or a notice."""

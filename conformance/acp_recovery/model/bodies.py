@@ -34,4 +34,6 @@ def understand(dialect: Dialect, path: str, raw: bytes) -> tuple[ModelRequest, l
         return ModelRequest(model="", parts=[], tools=[], stream=False), [Refusal(str(error))]
     if had_surrogates and dialect.REFUSES_LONE_SURROGATES:
         refusals.append(Refusal("The request body is not valid JSON: a string holds a lone surrogate."))
+    if dialect.MAX_BODY_BYTES is not None and len(raw) > dialect.MAX_BODY_BYTES:
+        refusals.insert(0, Refusal(f"The request is larger than {dialect.MAX_BODY_BYTES >> 20} MB.", status=413))
     return request, refusals

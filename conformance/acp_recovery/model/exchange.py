@@ -1,19 +1,12 @@
 """A request to the model and its reply, in words that belong to no provider. Dialects translate."""
 
 from collections.abc import Iterator
-from typing import Literal, Protocol
+from typing import Protocol
 
 from msgspec import Struct
 
+from acp_recovery.history.events import Part
 from acp_recovery.protocol.jsonrpc import Json
-
-
-class Part(Struct, frozen=True):
-    """One piece of the conversation in a request. The text of a call is its arguments, as JSON."""
-
-    kind: Literal["system", "user", "answer", "thought", "call", "result"]
-    text: str
-    call_id: str = ""
 
 
 class OfferedTool(Struct, frozen=True):
@@ -23,10 +16,11 @@ class OfferedTool(Struct, frozen=True):
 
 
 class Refusal(Struct, frozen=True):
-    """Why the real provider would answer 400. `pairing` tells calls without results, and the reverse, from the rest."""
+    """Why the real provider would refuse. `pairing` tells calls without results, and the reverse, from the rest."""
 
     reason: str
     pairing: bool = False
+    status: int = 400
 
 
 class ModelRequest(Struct, frozen=True):
@@ -67,6 +61,7 @@ class Dialect(Protocol):
 
     NAME: str
     REFUSES_LONE_SURROGATES: bool
+    MAX_BODY_BYTES: int | None
 
     def handles(self, path: str) -> bool:
         """Whether a POST to this path asks for a completion."""

@@ -11,10 +11,12 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
+from acp_recovery.history.comparing import shortened
 from acp_recovery.history.events import (
     Fault,
     ModelAnswered,
     ModelAsked,
+    Part,
     StrayRequest,
     ToolEntered,
     ToolLeft,
@@ -23,11 +25,12 @@ from acp_recovery.history.events import (
 from acp_recovery.history.recorder import Recorder
 from acp_recovery.model.breakpoint import Breakpoint
 from acp_recovery.model.calling import ToolRoute
-from acp_recovery.model.exchange import ModelRequest, Part, Refusal, Reply, ToolCall
+from acp_recovery.model.exchange import ModelRequest, Refusal, Reply, ToolCall
 from acp_recovery.model.fitting import fit
+from acp_recovery.model.recording import recorded
 from acp_recovery.model.server import Answer, Failure, Hold
 from acp_recovery.protocol.jsonrpc import Json
-from acp_recovery.scenario.markers import PATTERN, Label, labels_in
+from acp_recovery.scenario.markers import Label, labels_in
 from acp_recovery.scenario.texts import TurnTexts, chunked
 
 _MOST_TIMES_ASKED = 3
@@ -38,18 +41,29 @@ _EXCERPT = 160
 
 @dataclass
 class OpenTurn:
-    """The turn being played. A `brief` one's requests are recorded without text, or a history would grow as n²."""
+    """The turn being played. A `brief` one's requests are recorded without text, or a history would grow as n².
+
+    With `without_tools` the model calls none.
+    """
 
     texts: TurnTexts
     session: str
     breakpoint: Breakpoint
     brief: bool = False
+    without_tools: bool = False
     ended: bool = False
     prompt_seen: bool = False
-    called: bool = False
+    calls: int = 0
+    approvals: int = 0
+    runs: int = 0
     answered: bool = False
     errors: int = 0
     served: Counter[int] = field(default_factory=Counter)
+
+    @property
+    def has_waiting_call(self) -> bool:
+        """Whether the model has made a call that has neither been allowed nor begun to run."""
+        return self.calls > max(self.approvals, self.runs)
 
 
 class Script:
@@ -89,8 +103,9 @@ class Script:
         reply = None if turn is None else self._next_reply(turn, request)
         aside = len(self._recorder.events)
         offers_test_tool = self._route.find(request.tools) is not None
-        parts = [] if self.turn and self.turn.brief else [(part.kind, _markers_of(part.text)) for part in request.parts]
-        self._recorder.count_bytes(sum(len(text) + 100 for _, text in parts))
+        brief = self.turn is not None and self.turn.brief
+        parts = [] if brief else list(recorded(request.parts))
+        self._recorder.count_bytes(sum(len(part.text) + 100 for part in parts))
         self._recorder.add(
             ModelAsked,
             dialect=dialect,
@@ -100,6 +115,7 @@ class Script:
             aside=aside if turn is None else None,
             tools=len(request.tools),
             offers_test_tool=offers_test_tool,
+            tool_names=[] if brief else [offered.name[:_EXCERPT] for offered in request.tools],
             parts=parts,
             unpaired=[refusal.reason for refusal in refusals if refusal.pairing],
             refused=[refusal.reason for refusal in refusals if not refusal.pairing],
@@ -109,7 +125,7 @@ class Script:
             schemas = {offered.name: offered.schema for offered in request.tools}
             self._recorder.add(ToolsOffered, schemas=schemas, listed=self.tool_listed)
         if refusals:
-            return Failure(400, refusals[0].reason)
+            return Failure(refusals[0].status, refusals[0].reason)
         if turn is None or reply is None:
             return Answer(_side_reply(request, Label("aside", 0, aside)))
         return self._answer(turn, reply, request)
@@ -127,22 +143,22 @@ class Script:
         if label is None or self._recorder.flooded:
             return {"text": "Nothing to check.", "failed": False}
         self._recorder.add(ToolEntered, call=label)
-        outcome = "abandoned"
+        outcome, text = "abandoned", ""
         try:
             # The turn is unknown when it was restored from a copy, and the agent is running its call again.
-            turn = self._turns.get(label.turn)
-            if turn is not None and (
-                turn.breakpoint.fires_at("tool-start") or turn.breakpoint.fires_at("tool-running")
-            ):
-                turn.breakpoint.call = label
-                await turn.breakpoint.hold()
+            if (turn := self._turns.get(label.turn)) is not None:
+                turn.runs += 1
+                if turn.breakpoint.fires_at("tool-start") or turn.breakpoint.fires_at("tool-running"):
+                    turn.breakpoint.call = label
+                    await turn.breakpoint.hold()
             failing = (
                 [call.label for calls in turn.texts.calls() for call in calls if not call.succeeds] if turn else []
             )
             outcome = "fail" if label in failing else "ok"
-            return {"text": turn.texts.result(label) if turn else "The probe ran again.", "failed": outcome == "fail"}
+            text = turn.texts.result(label) if turn else "The probe ran again."
+            return {"text": text, "failed": outcome == "fail"}
         finally:
-            self._recorder.add(ToolLeft, call=label, outcome=outcome)
+            self._recorder.add(ToolLeft, call=label, outcome=outcome, text=shortened(text))
 
     def _is_main(self, turn: OpenTurn, request: ModelRequest) -> bool:
         prompt = Label("user", turn.texts.number)
@@ -157,7 +173,7 @@ class Script:
 
     def _next_reply(self, turn: OpenTurn, request: ModelRequest) -> int:
         texts = turn.texts
-        if not texts.step.tools or self._route.find(request.tools) is None:
+        if not texts.step.tools or turn.without_tools or self._route.find(request.tools) is None:
             return texts.last_reply
         made = "".join(part.call_id + part.text[:500] for part in request.parts if part.kind in ("call", "result"))
         done = [
@@ -189,13 +205,15 @@ class Script:
             if offered is not None
         ]
         turn.served[reply] += 1
+        says = texts.says(reply)
 
         def done() -> None:
-            turn.called |= bool(calls)
+            turn.calls += len(calls)
             turn.answered |= not calls
-            self._recorder.add(ModelAnswered, turn=texts.number, reply=reply, calls=[call.label for call in planned])
+            labels = [call.label for call in planned]
+            self._recorder.add(ModelAnswered, turn=texts.number, reply=reply, calls=labels, text=shortened(says))
 
-        return Answer(Reply(chunked(texts.says(reply)), texts.thought(reply), calls), hold, done)
+        return Answer(Reply(chunked(says), texts.thought(reply), calls), hold, done)
 
 
 def _joined(parts: list[Part]) -> list[Part]:
@@ -223,11 +241,3 @@ def _side_reply(request: ModelRequest, label: Label) -> Reply:
     if request.json_schema is not None:
         return Reply([json.dumps(fit(request.json_schema or {"type": "object"}, text))])
     return Reply([text])
-
-
-def _markers_of(text: str) -> str:
-    """What a history keeps of a text: all of a short one, and the start and the markers of a long one."""
-    if len(text) <= _EXCERPT:
-        return text
-    head = PATTERN.split(text[:_EXCERPT], maxsplit=1)[0][: _EXCERPT // 2]
-    return " … ".join([head, *(match[0] for match in PATTERN.finditer(text))]).lstrip(" …")

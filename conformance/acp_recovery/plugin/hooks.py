@@ -75,12 +75,21 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     return report
 
 
+def _stop_at_first_failure(config: pytest.Config) -> None:
+    config.option.maxfail = 1
+    # xdist has read the option by now.
+    if distributor := config.pluginmanager.get_plugin("dsession"):
+        distributor.maxfail = 1
+
+
 def _plan(pytest_config: pytest.Config) -> _Planned:
     if not names_agent(pytest_config):
         raise UsageError(f'name the agent, as in --acp "-- ./my-agent", or under {INI} in pytest\'s settings.')
     cleanup = ExitStack()
     pytest_config.add_cleanup(cleanup.close)
     with config_of(pytest_config) as config:
+        if config.fail_fast:
+            _stop_at_first_failure(pytest_config)
         recorder, chosen = RunRecorder(config), AgentSubject.choose(config)
         pool = cleanup.enter_context(open_pool(AgentSubject(config, say)))
         plan = make_plan(pool, chosen)

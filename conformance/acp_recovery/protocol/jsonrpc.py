@@ -1,12 +1,14 @@
 """JSON-RPC 2.0 messages. Nothing is repaired on the way in: a judge needs what was really sent."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 Json = dict[str, Any]
 
+PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
@@ -51,8 +53,26 @@ def objects(value: Any) -> list[Json]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+def strings_in(value: Any) -> Iterator[str]:
+    """Every string in a value whose shape is the agent's own choice."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
+
+
 def encode(message: Json) -> bytes:
     return msgspec.json.encode({"jsonrpc": "2.0", **message})
+
+
+def error_for_garbage(data: bytes) -> RpcError:
+    """The error that answers data which `decode` refused."""
+    try:
+        _parse(data)
+    except (ValueError, RecursionError):
+        return RpcError(PARSE_ERROR, "Parse error")
+    return RpcError(INVALID_REQUEST, "Invalid Request")
 
 
 def decode(data: bytes) -> Json:

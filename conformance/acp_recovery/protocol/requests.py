@@ -64,10 +64,14 @@ class Requests(Struct, frozen=True):
 
     version: int
 
-    def initialize(self, name: str, release: str) -> Request:
+    def initialize(self, name: str, release: str, *, every_update: bool = False) -> Request:
+        """With `every_update`, it also accepts the updates that a v1 agent may send only on request."""
         info = {"name": name, "version": release}
         if self.version == 1:
             offered = {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False}
+            offered |= (
+                {"session": {"notices": {}, "compaction": {}}, "plan": {}, "subagents": {}} if every_update else {}
+            )
             return "initialize", {"protocolVersion": 1, "clientInfo": info, "clientCapabilities": offered}
         return "initialize", {"protocolVersion": self.version, "info": info, "capabilities": {}}
 

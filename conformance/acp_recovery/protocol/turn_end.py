@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from acp_recovery.protocol.jsonrpc import Json, RpcError, dig
-from acp_recovery.protocol.updates import State, Update
+from acp_recovery.protocol.updates import BUSY_STATES, State, Text, ToolUpdate, Update
 
 
 @dataclass
@@ -35,12 +35,16 @@ class TurnEnd:
             self.stop_reason = str(dig(response, "result", "stopReason"))
 
     def see_update(self, update: Update) -> None:
-        if self.version == 1 or self.over or not isinstance(update, State):
+        if self.version == 1 or self.over:
             return
-        if update.state != "idle":
-            self._ran = True
-        elif self._ran or update.stop_reason:
-            self.stop_reason = update.stop_reason or "end_turn"
+        match update:
+            # An idle state before any work is a repeated snapshot, even if it has the last turn's stop reason.
+            case State("idle", reason) if self._ran:
+                self.stop_reason = reason or "end_turn"
+            case State(state):
+                self._ran |= state in BUSY_STATES
+            case Text("agent") | ToolUpdate():
+                self._ran = True
 
     def describe(self) -> str:
         if self.error is not None:

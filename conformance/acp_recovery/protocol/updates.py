@@ -7,6 +7,7 @@ from msgspec import Struct
 from acp_recovery.protocol.jsonrpc import Json, dig, objects
 
 Role = Literal["user", "agent", "thought"]
+BUSY_STATES = frozenset({"running", "requires_action"})
 FINAL_STATUSES = frozenset({"completed", "failed", "cancelled"})
 
 
@@ -74,6 +75,12 @@ def permission_call(params: Any) -> Json:
     """What a `session/request_permission` says of its tool call, in the form of an update's fields."""
     call = dig(params, "toolCall") or dig(params, "subject", "toolCall") or dig(params, "subject")
     return call if isinstance(call, dict) else {}
+
+
+def blocks_of(update: Any) -> list[Json]:
+    """The content blocks of a chunk, or of a whole message."""
+    content = dig(update, "content")
+    return objects(content if isinstance(content, list) else [content])
 
 
 def text_of(blocks: Any) -> str:

@@ -62,6 +62,11 @@ def _blocks(report: Report) -> Iterator[str]:
         yield "### Not carried out"
         rows = ([status, escaped(reason), escaped(", ".join(names), 3000)] for status, reason, names in left)
         yield table(["Status", "Why", "Scenarios"], rows)
+    if excuses := wording.excuses(report):
+        yield "### Excused"
+        yield "\n".join(f"- {escaped(excuse)}" for excuse in excuses)
+    if cache := wording.prompt_cache(report):
+        yield f"Prompt cache: {cache}."
     rules = ([escaped(rule), str(times or "not exercised")] for rule, times in wording.exercised(report).items())
     yield _folded("How often each rule was exercised", table(["Rule", "Times"], rules))
     facts = (f"- {name}: {code(value)}" for name, value in wording.record(report).items())

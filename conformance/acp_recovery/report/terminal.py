@@ -19,7 +19,7 @@ _LONGEST_TEXT = 4000
 _STYLES = {
     r"^(FAILED|STALE|LOST) ": "bold red",
     r"^(WARNING|INCONCLUSIVE) ": "bold yellow",
-    r"^(KNOWN|SKIPPED) ": "bold",
+    r"^(KNOWN |SKIPPED |EXCUSED$)": "bold",
     r"^\S+ +(?P<green>passed) ": "",
     r"^\S+ +(?P<red>failed)[ ,]": "",
     r"^\S+ +(?P<yellow>inconclusive)[ ,]": "",
@@ -83,13 +83,19 @@ def summary_text(report: Report, *, table: bool = True) -> str:
     if any(not report.problem or result.history or not result.unjudged for result in report.results):
         blocks += [_table(report.results)] if table else []
         blocks += [_exercised(report)] if any(result.exercised for result in report.results) else []
+        blocks += [_block("EXCUSED", excuses)] if (excuses := wording.excuses(report)) else []
         blocks += [
             _block(f"{status.partition(',')[0].upper()} {scenarios[0]}", [reason, _listed("Also: ", scenarios[1:])])
             for status, reason, scenarios in wording.not_carried_out(report)
             if not (table and status == "skipped")
         ]
         blocks += [*map(describe_cause, causes_of(report.results)), *map(describe_drift, report.drift)]
-    closing = [*wording.notes(report), run.isolation and f"Isolation: {run.isolation}"]
+    cache = wording.prompt_cache(report)
+    closing = [
+        *wording.notes(report),
+        cache and f"Prompt cache: {cache}",
+        run.isolation and f"Isolation: {run.isolation}",
+    ]
     closing.append(run.out and f"Reports: {os.path.join(run.out, 'report.html')}, with JSON, JUnit and Markdown")
     verdict = f"{excerpt(wording.verdict_line(report), 300)} ({wording.status_counts(report)}) in {run.seconds:.1f} s"
     blocks += [report.problem, "\n".join(filter(None, closing)), verdict]

@@ -4,14 +4,8 @@ from collections.abc import Sequence
 
 from acp_recovery.report.model import CertifiedLevel, Drift, Program, Report, Run, Verdict
 from acp_recovery.results import Result
-from acp_recovery.scenario.steps import LEVELS, Level
-
-# One scenario of each group must really have run, so that skipping cannot earn a level.
-_CORE: dict[Level, list[tuple[str, ...]]] = {
-    "restart": [("restart-clean",)],
-    "crash": [("kill-after-turn",), ("kill-during-tool",)],
-    "damage": [("body-missing", "body-truncated")],
-}
+from acp_recovery.rules.levels import CORE_SCENARIOS
+from acp_recovery.scenario.steps import LEVELS
 
 
 def conclude(
@@ -51,7 +45,7 @@ def certified_level(run: Run, results: list[Result]) -> CertifiedLevel:
     passed = {result.scenario for result in results if result.status == "passed"}
     for level in LEVELS:
         clean = all(result.status in ("passed", "skipped") for result in results if result.level == level)
-        if not clean or not all(passed.intersection(group) for group in _CORE[level]):
+        if not clean or not all(passed.intersection(group) for group in CORE_SCENARIOS[level]):
             break
         certified = level
     return certified

@@ -7,7 +7,7 @@ from acp_recovery.report.model import Drift, Report
 from acp_recovery.results import Result, Status
 from acp_recovery.rules.agent import AGENT_RULES
 from acp_recovery.rules.judge import ALL_RULES
-from acp_recovery.text import counted
+from acp_recovery.text import counted, listed
 
 
 def status_of(result: Result) -> str:
@@ -49,6 +49,8 @@ def notes(report: Report) -> list[str]:
         notes.append(f"This is shard {run.shard[0]}/{run.shard[1]}. `acp-recovery report` merges and certifies them.")
     elif certifies(report) and run.partial:
         notes.append("A run of chosen scenarios certifies no level.")
+    if unable := [result.scenario for result in report.results if result.needs_machine]:
+        notes.append(f"This machine could not run {', '.join(unable)}, so the result does not cover that.")
     if run.update_baseline:
         notes.append(f"The baseline {run.baseline} is now up to date with this run.")
     return notes
@@ -78,6 +80,28 @@ def exercised(report: Report) -> dict[str, int]:
     of_client = report.run.kind == "client" or (bool(totals) and totals.keys().isdisjoint(AGENT_RULES))
     rules = [rule for rule in ALL_RULES if (rule in AGENT_RULES) != of_client]
     return {rule: totals[rule] for rule in (*rules, *totals)}
+
+
+def excuses(report: Report) -> list[str]:
+    """A sentence for each reason why a rule was not held against the program."""
+    times: Counter[tuple[str, str]] = Counter()
+    scenarios: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for result in report.results:
+        for excuse in result.excuses:
+            times[excuse.rule, excuse.reason] += excuse.times
+            scenarios[excuse.rule, excuse.reason].append(result.scenario)
+    return [
+        f"{rule}, {counted(times[rule, reason], 'time')} in {listed(names)}: {reason}"
+        for (rule, reason), names in scenarios.items()
+    ]
+
+
+def prompt_cache(report: Report) -> str:
+    """How much of a request a provider's cache can still serve after a clean restart."""
+    share = next((result.unchanged_share for result in report.results if result.scenario == "restart-clean"), None)
+    return (
+        "" if share is None else f"{share:.0%} of the request to the model is unchanged from its start after a restart"
+    )
 
 
 def record(report: Report) -> dict[str, str]:

@@ -1,71 +1,141 @@
 """From a history to the result of its scenario."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
+from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.client_view import ClientView
-from acp_recovery.history.events import Abandoned, History, Remark
-from acp_recovery.results import Finding, Result, Status, cause_name
+from acp_recovery.results import Excuse, Finding, Result, cause_name
 from acp_recovery.rules.agent import AGENT_RULES
 from acp_recovery.rules.client import CLIENT_RULES
-from acp_recovery.rules.rule import Broken, Rule, View
-from acp_recovery.text import excerpt, generalized
+from acp_recovery.rules.levels import rules_not_shown
+from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, Rule, Unproven
+from acp_recovery.text import excerpt, generalized, listed
 
 ALL_RULES: dict[str, Rule[Any]] = {**AGENT_RULES, **CLIENT_RULES}
 
-
-def judge(history: History) -> Result:
-    if history.header.subject == "client":
-        return apply_rules(CLIENT_RULES, ClientView(history.events), history)
-    return apply_rules(AGENT_RULES, AgentView(history), history)
+# These have something to look at even where nothing was recovered.
+_INCIDENTAL = {"wire-valid", "no-hang"}
 
 
-def apply_rules(rules: dict[str, Rule[View]], view: View, history: History) -> Result:
-    """The result of a history. A broken rule fails it even if it was abandoned later."""
-    header = history.header
-    findings, exercised = [], {}
-    endings = [event for event in history.events if isinstance(event, Abandoned)]
-    for rule in rules.values():
-        try:
-            outcomes = list(rule.check(view))
-        except Exception as error:
-            reason = f"The rule {rule.id} crashed, which is a bug in acp-recovery: {error!r}"
-            endings.append(Abandoned(status="inconclusive", reason=reason))
-            continue
-        if outcomes:
-            exercised[rule.id] = len(outcomes)
-        if broken := [outcome for outcome in outcomes if outcome is not None]:
-            findings.append(_finding(rule, broken, history))
-    status: Status = "passed"
-    reason = " ".join(dict.fromkeys(event.text for event in history.events if isinstance(event, Remark)))
-    if endings:
-        status, reason = endings[0].status, endings[0].reason
-    elif not exercised.keys() - {"wire-valid"}:
-        status, reason = "inconclusive", "No rule had anything to look at. A scenario needs a turn, then a recovery."
-    if any(finding.severity == "error" for finding in findings):
-        status = "failed"
-    return Result(
-        scenario=header.scenario,
-        title=header.title,
-        level=header.level,
-        status=status,
-        reason=reason,
-        findings=sorted(findings, key=lambda finding: finding.severity),
-        exercised=exercised,
-        agent_starts=history.starts,
-        seconds=history.events[-1].t if history.events else 0.0,
-    )
+def judge(history: ev.History) -> Result:
+    return Judgement(history).result()
 
 
-def _finding(rule: Rule[View], broken: list[Broken], history: History) -> Finding:
-    first = min(broken, key=lambda breach: (breach.only_a_warning, breach.at))
-    return Finding(
-        rule=rule.id,
-        severity="warning" if history.header.racy or first.only_a_warning else rule.severity,
-        basis=rule.basis(history.header),
-        message=first.message,
-        reproduce=history.header.reproduce,
-        event=first.at,
-        times=len(broken),
-        cause=cause_name(rule.id, first.kind, generalized(excerpt(first.quote))),
-    )
+class Judgement:
+    """The outcomes of all rules on a history. `breaches` also has those of a first attempt, ahead of its timeout."""
+
+    def __init__(self, history: ev.History) -> None:
+        self._history, self._header = history, history.header
+        is_client = history.header.subject == "client"
+        self.view = ClientView(history.events) if is_client else AgentView(history)
+        self._endings = [event for event in history.events if isinstance(event, ev.Abandoned)]
+        self._outcomes: dict[str, list[Outcome]] = {}
+        rules: Mapping[str, Rule[Any]] = CLIENT_RULES if is_client else AGENT_RULES
+        for rule in rules.values():
+            try:
+                self._outcomes[rule.id] = list(rule.check(self.view))
+            except Exception as error:
+                reason = f"The rule {rule.id} crashed, which is a bug in acp-recovery: {error!r}"
+                self._endings.append(ev.Abandoned(status="inconclusive", reason=reason))
+
+    @cached_property
+    def breaches(self) -> dict[str, list[Broken]]:
+        found: dict[str, list[Broken]] = defaultdict(list)
+        for rule, outcome in self._each_outcome():
+            if isinstance(outcome, Broken):
+                found[rule].append(self._weighed(rule, outcome))
+        for at, event in enumerate(self._history.events):
+            if isinstance(event, ev.FirstAttempt):
+                for rule, breaches in self._first_attempt(event).breaches.items():
+                    found[rule] += (replace(b, message=f"In the first attempt: {b.message}", at=at) for b in breaches)
+        return found
+
+    @property
+    def needs_control(self) -> bool:
+        return any(breach.needs_control for breaches in self.breaches.values() for breach in breaches)
+
+    def result(self) -> Result:
+        """The result. A broken rule fails the scenario even if it was abandoned later."""
+        history, header = self._history, self._header
+        findings = [self._finding(ALL_RULES[rule], broken) for rule, broken in self.breaches.items()]
+        excuses = Counter((rule, each.reason) for rule, each in self._each_outcome() if isinstance(each, Excused))
+        remarks = dict.fromkeys(event.text for event in history.events if isinstance(event, ev.Remark))
+        ending = next(self._reasons_not_to_pass(), None)
+        failed = any(finding.severity == "error" for finding in findings)
+        return Result(
+            scenario=header.scenario,
+            title=header.title,
+            level=header.level,
+            status="failed" if failed else ending.status if ending else "passed",
+            reason=ending.reason if ending and (self._endings or not failed) else " ".join(remarks),
+            findings=sorted(findings, key=lambda finding: finding.severity),
+            exercised={rule: len(outcomes) for rule, outcomes in self._outcomes.items() if outcomes},
+            excuses=[Excuse(rule, reason, times) for (rule, reason), times in excuses.items()],
+            unchanged_share=self.view.unchanged_share if isinstance(self.view, AgentView) else None,
+            needs_machine=ending is not None and ending.culprit == "machine",
+            agent_starts=history.starts,
+            seconds=history.events[-1].t if history.events else 0.0,
+        )
+
+    def _each_outcome(self) -> Iterator[tuple[str, Outcome]]:
+        return ((rule, outcome) for rule, outcomes in self._outcomes.items() for outcome in outcomes)
+
+    def _reasons_not_to_pass(self) -> Iterator[ev.Abandoned]:
+        if any(self._is_inherited("load-succeeds", breach) for breach in self.breaches.get("load-succeeds", ())):
+            yield ev.Abandoned(status="skipped", reason="The previous release cannot load its own session either.")
+        yield from self._endings
+        yield from (ev.Abandoned(status="inconclusive", reason=reason) for reason in self._doubts())
+
+    def _doubts(self) -> Iterator[str]:
+        yield from (each.reason for _, each in self._each_outcome() if isinstance(each, Unproven))
+        if all(rule in _INCIDENTAL for rule, _ in self._each_outcome()):
+            yield "No rule had anything to look at. A scenario needs a turn, then a recovery."
+        if isinstance(self.view, AgentView) and self._header.model == "scripted":
+            held = {rule for rule, outcome in self._each_outcome() if outcome is HELD}
+            replayed = any(recovery.replays for recovery in self.view.recoveries)
+            if missing := rules_not_shown(self._header.scenario, held, replayed=replayed):
+                forgets = " The model gets none of the earlier conversation, even with no fault."
+                cause = forgets if "context-whole" in missing else ""
+                yield f"A level needs {listed(missing)} to hold here, and nothing showed that.{cause}"
+
+    def _first_attempt(self, attempt: ev.FirstAttempt) -> "Judgement":
+        events = attempt.events[: attempt.events.index(attempt.timeout)] if attempt.timeout else attempt.events
+        evidence = [event for event in self._history.events if isinstance(event, ev.Control | ev.PreviousBreach)]
+        return Judgement(ev.History(self._header, [*ev.before_last_request(events), *evidence]))
+
+    def _weighed(self, rule: str, breach: Broken) -> Broken:
+        """The breach, with what else the history says of it."""
+        if not isinstance(self.view, AgentView):
+            return breach
+        notes = [seen.text for seen in self.view.store_seen if not set(seen.turns).isdisjoint(breach.turns)]
+        milder = []
+        if self._header.racy and breach.turns and self.view.interrupted_turns.issuperset(breach.turns):
+            milder.append("Timing decides this for the turn in flight.")
+        if self._is_inherited(rule, breach):
+            milder.append("This is a defect of the previous release, which does the same with its own session.")
+        message = " ".join([breach.message, *notes, *milder])
+        return replace(breach, message=message, only_a_warning=breach.only_a_warning or bool(milder))
+
+    def _is_inherited(self, rule: str, breach: Broken) -> bool:
+        previous = self.view.previous_breaches if isinstance(self.view, AgentView) else []
+        # How a load fails says little, as each release has its own error.
+        same = [old for old in previous if old.rule == rule and (old.kind == breach.kind or rule == "load-succeeds")]
+        return bool(same) and {turn for old in same for turn in old.turns}.issuperset(breach.turns)
+
+    def _finding(self, rule: Rule[Any], broken: list[Broken]) -> Finding:
+        first = min(broken, key=lambda breach: (breach.only_a_warning, breach.at))
+        return Finding(
+            rule=rule.id,
+            severity="warning" if first.only_a_warning else rule.severity,
+            basis=rule.basis(self._header),
+            message=first.message,
+            reproduce=self._header.reproduce,
+            event=first.at,
+            times=len(broken),
+            cause=cause_name(rule.id, first.kind, generalized(excerpt(first.quote))),
+        )

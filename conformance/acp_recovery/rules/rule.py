@@ -1,6 +1,6 @@
 """What a rule is: a function that yields an outcome for each thing that it looks at. With none, it is not exercised."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
@@ -18,7 +18,8 @@ class Broken:
     """One breach of a rule, at the event with the index `at`.
 
     Breaches have one cause if they have the same `kind`, for a rule that can be broken in several ways, and the same
-    `quote` of the program's own words, apart from ids and paths.
+    `quote` of the program's own words, apart from ids and paths. `turns` has the turns whose messages it is about.
+    One that `needs_control` may be a habit, so the suite runs the conversation without its faults and judges again.
     """
 
     message: str
@@ -26,11 +27,27 @@ class Broken:
     _: KW_ONLY
     kind: str = ""
     quote: str = ""
+    turns: Collection[int] = ()
     only_a_warning: bool = False
+    needs_control: bool = False
+
+
+@dataclass(frozen=True)
+class Excused:
+    """What would be a breach, but for the evidence that the `reason` names. The reports count these by reason."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Unproven:
+    """What may be a breach or a habit, because the control gave no evidence. It makes the scenario inconclusive."""
+
+    reason: str
 
 
 HELD = None
-Outcome = Broken | None
+Outcome = Broken | Excused | Unproven | None
 Check = Callable[[View], Iterable[Outcome]]
 
 
@@ -45,8 +62,7 @@ class SpecScope(NamedTuple):
 class Rule(Generic[View]):
     """A rule, with what the reports say about it. As a decorator it takes its check, and adds itself to `rules`.
 
-    `spec` cites the MUST of ACP behind it, if there is one. A rule that `needs_control` can also be broken with no
-    fault, so the suite runs the conversation without its faults before it reports the rule.
+    `spec` cites the MUST of ACP behind it, if there is one.
     """
 
     rules: dict[str, "Rule[View]"]
@@ -55,7 +71,6 @@ class Rule(Generic[View]):
     severity: Severity = "error"
     spec: str = ""
     spec_when: SpecScope | None = None
-    needs_control: bool = False
 
     def __call__(self, check: Check[View]) -> Check[View]:
         """Take the check. Its name is the rule's id, and its docstring says when the rule holds."""

@@ -22,7 +22,9 @@ def certify(config: Config, kind: type[Subject[S]]) -> Report:
         try:
             with progress(len(plan.jobs)) as show:
                 for done in pool.run_all([] if plan.preflight.problem else plan.jobs):
-                    show(collector.add(done))
+                    show(result := collector.add(done))
+                    if config.fail_fast and result.status == "failed" and not result.accepted:
+                        break
         except KeyboardInterrupt:
             pool.close()
             return collector.close(interrupted=True)

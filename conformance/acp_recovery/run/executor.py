@@ -1,10 +1,12 @@
 """Runs a job in a worker and judges it. This is the one place for retries and controls.
 
-A scenario that times out is run again alone, so that a busy machine causes no finding. If a rule that needs a control
-is broken, the conversation is run without its faults, so that the agent's ordinary habits cause none either.
+Each of them adds evidence to the history. A scenario that times out is run again alone, so that a busy machine fails
+nobody. A breach that may be a habit is compared with the conversation without its faults, and a breach after an upgrade
+with the previous release alone.
 """
 
 import traceback
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import Any
@@ -13,22 +15,24 @@ from msgspec import structs
 
 from acp_recovery.config.masking import masked
 from acp_recovery.history import events as ev
-from acp_recovery.history.controls import controls_in
+from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.controls import controls_for, second_tries
 from acp_recovery.history.file import dump_history
 from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.isolation.context import WorkerContext
-from acp_recovery.rules.judge import ALL_RULES, judge
+from acp_recovery.rules.judge import Judgement
 from acp_recovery.run.hangs import Hangs
 from acp_recovery.run.worker import JobResult, suite_failure
-from acp_recovery.scenario.steps import Scenario
-from acp_recovery.scenario.traits import count_turns
-from acp_recovery.subject import Attempt, Job, Subject
+from acp_recovery.scenario.steps import Scenario, Upgrade
+from acp_recovery.subject import AsControl, Attempt, Job, Subject
+
+_MOST_CONTROLS_KEPT = 6
 
 
 class Executor:
     def __init__(self, subject: Subject[Any], context: WorkerContext) -> None:
         self._subject, self._context, self._perform = subject, context, subject.prepare(context)
-        self._controls: dict[Scenario, list[ev.Control]] = {}
+        self._controls: dict[tuple[Scenario, frozenset[int]], ev.History] = {}
         self._hangs = Hangs(context.shared)
         self._starts = 0
 
@@ -36,11 +40,14 @@ class Executor:
         self._starts = 0
         history = await self._attempt(job)
         if not job.preflight and any(isinstance(event, ev.TimedOut) for event in history.events):
-            history = await self._attempt(job, alone=True)
-        result = judge(history)
-        if not job.preflight and any(ALL_RULES[finding.rule].needs_control for finding in result.findings):
-            history.events.extend(structs.replace(control, t=result.seconds) for control in await self._control(job))
-            result = judge(history)
+            first, history = history, await self._attempt(job, alone=True)
+            _add(history, [ev.FirstAttempt(events=first.events)])
+        judgement = Judgement(history)
+        for evidence in () if job.preflight else (self._control, self._previous_breaches):
+            if events := await evidence(job, judgement):
+                _add(history, events)
+                judgement = Judgement(history)
+        result = judgement.result()
         if result.status != "passed" and not (job.preflight or self._subject.isolate):
             self._hangs.note(history)
         result, secrets = structs.replace(result, agent_starts=self._starts), self._subject.secrets
@@ -54,7 +61,7 @@ class Executor:
                 if recorder.missed:
                     raise Abandon(recorder.missed)
             except Abandon as abandon:
-                recorder.add(ev.Abandoned, status=abandon.status, reason=abandon.reason)
+                recorder.add(ev.Abandoned, status=abandon.status, reason=abandon.reason, culprit=abandon.culprit)
             except Exception as crash:
                 recorder.crashes.append(crash)
             # What the cleanup kills is not the program's doing, so the history ends first.
@@ -65,9 +72,31 @@ class Executor:
             return suite_failure(job, "".join(traceback.format_exception(recorder.crashes[0])[-4:]))
         return history
 
-    async def _control(self, job: Job[Scenario]) -> list[ev.Control]:
-        faultless = job.scenario.without_faults()
-        if faultless not in self._controls or self._subject.isolate:
-            history = await self._attempt(replace(job, scenario=faultless))
-            self._controls[faultless] = controls_in(history, count_turns(faultless.actions()))
-        return self._controls[faultless]
+    async def _control(self, job: Job[Scenario], judgement: Judgement) -> Sequence[ev.Event]:
+        if not (judgement.needs_control and isinstance(view := judgement.view, AgentView)):
+            return []
+        key = faultless, repeated = job.scenario.without_faults(), second_tries(view)
+        history = None if self._subject.isolate else self._controls.pop(key, None)
+        if history is None:
+            history = await self._attempt(replace(job, scenario=faultless, control=AsControl(repeated)))
+            timed_out = any(isinstance(event, ev.TimedOut) for event in history.events)
+            if timed_out or second_tries(AgentView(history)) - repeated:
+                again = replace(job, scenario=faultless, control=AsControl(repeated, patient=True))
+                history = await self._attempt(again, alone=timed_out)
+        self._controls[key] = history
+        if len(self._controls) > _MOST_CONTROLS_KEPT:
+            del self._controls[next(iter(self._controls))]
+        return controls_for(view, history)
+
+    async def _previous_breaches(self, job: Job[Any], judgement: Judgement) -> Sequence[ev.Event]:
+        if not (any(isinstance(step, Upgrade) for step in job.scenario.step) and judgement.result().errors):
+            return []
+        previous = Judgement(await self._attempt(replace(job, previous_only=True)))
+        breaches = ((rule, each) for rule, breaches in previous.breaches.items() for each in breaches)
+        return [ev.PreviousBreach(rule=rule, kind=each.kind, turns=sorted(each.turns)) for rule, each in breaches]
+
+
+def _add(history: ev.History, events: Sequence[ev.Event]) -> None:
+    """Add evidence at the end, where it moves no event that a finding names."""
+    now = history.events[-1].t if history.events else 0.0
+    history.events.extend([structs.replace(event, t=now) for event in events])

@@ -32,9 +32,11 @@ def make_plan(pool: WorkerPool[S], chosen: Chosen[S] | None = None) -> Plan[S]:
     """Run the preflight, and plan the chosen scenarios. With None the plan has no jobs, and is fit for any."""
     subject, config = pool.subject, pool.subject.config
     started = datetime.now(UTC).isoformat(timespec="milliseconds")
-    # Longest first, so that shards and workers finish together.
+    # Longest first, so that shards and workers finish together. Shortest first finds a failure soonest.
     index, shards = config.shard or (1, 1)
     share = sorted(chosen or [], key=lambda pair: -subject.cost(pair[0]))[index - 1 :: shards]
+    if config.fail_fast:
+        share.reverse()
     preflight = run_preflight(pool, None if chosen is None else [scenario for scenario, _ in share])
     versions = {name: metadata.version(name) for name in ("acp-recovery", "agent-client-protocol")}
     run = Run(

@@ -25,6 +25,8 @@ class RunRecorder:
         self._judged: Judged = "client" if config.kind == "client" else "agent"
         if config.update_baseline and config.baseline is None:
             raise UsageError("--update-baseline needs the file to write: add --baseline FILE.")
+        if config.update_baseline and config.fail_fast:
+            raise UsageError("--update-baseline accepts every failure, so --fail-fast has none to stop at. Choose one.")
         self.baseline, self._baseline_path = Baseline(), None
         if config.baseline is not None:
             self.baseline = read_baseline(Path(config.baseline), self._judged, to_update=config.update_baseline)

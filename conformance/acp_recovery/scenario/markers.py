@@ -5,6 +5,7 @@ They are letters and digits alone, so no escaping, quoting or Markdown changes t
 
 import re
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal, NamedTuple, cast, get_args
 
 from msgspec import Struct
@@ -50,6 +51,37 @@ class Marker(Struct, frozen=True):
 
 def find_markers(text: str) -> list[Marker]:
     return [Marker(label_of(match[0]), match[4] == "END", match.start()) for match in PATTERN.finditer(text)]
+
+
+class Span(Struct, frozen=True):
+    """One copy of a message in a text, or a piece of one. It has its first marker `begins`, its last `ends`, or both.
+
+    `lead` is what stands between the marker before it and its own first one.
+    """
+
+    label: Label
+    text: str
+    lead: str
+    begins: int | None
+    ends: int | None
+
+    @property
+    def whole(self) -> bool:
+        return self.begins is not None and self.ends is not None
+
+
+def find_spans(text: str) -> list[Span]:
+    spans: list[Span] = []
+    stop = 0
+    for match, following in pairwise([*PATTERN.finditer(text), None]):
+        assert match is not None
+        label, lead, stop = label_of(match[0]), text[stop : match.start()], match.end()
+        if match[4] == "BEGIN":
+            ends = following.start() if following and following[0] == label.end else None
+            spans.append(Span(label, text[stop : following.start() if following else None], lead, match.start(), ends))
+        elif not spans or spans[-1].ends != match.start():
+            spans.append(Span(label, lead, lead, None, match.start()))
+    return spans
 
 
 def labels_in(text: str) -> list[Label]:

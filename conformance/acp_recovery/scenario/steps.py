@@ -18,6 +18,10 @@ MAX_TEXT_BYTES = 16 * 1024 * 1024
 MAX_SCENARIO_BYTES = 64 * 1024 * 1024
 MAX_CALLS = 100
 MAX_TURNS = 2000
+# A turn that is played again gets this added to its number.
+SECOND_TRY = 10_000
+# An agent may refuse or cut a message of this size, and the scenario goes on.
+LARGE_BYTES = 32 * 1024
 
 Size = Annotated[int, Meta(ge=0, le=MAX_TEXT_BYTES)]
 Ordinal = Annotated[int, Meta(ge=1, le=MAX_TURNS)]
@@ -159,7 +163,7 @@ class Damage(BaseStep, frozen=True, tag="damage"):
 
 
 class Tear(BaseStep, frozen=True, tag="tear"):
-    """Leaves the last record of each append-only file as a crash in mid write would."""
+    """Leaves the files that were being written as a crash in mid write would."""
 
     kind: TearKind = "half"
 
@@ -190,7 +194,7 @@ Step = Action | Converse | Verify
 
 
 class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A scenario for an agent. In a `racy` one, timing decides what the agent can know, so findings are warnings.
+    """A scenario for an agent. In a `racy` one, timing decides what the agent can know of the turn in flight.
 
     One that `needs_process` is skipped under `--url`, where a stop is only the end of a connection.
     """

@@ -18,6 +18,17 @@ _USUAL = {
     "result": "The probe has run.",
     "remark": "I will run the probe.",
 }
+# It follows each usual text, so that there are lines, indentation, quotes and markup to lose.
+BODY = """
+
+> A "quoted" line, with <b> & *stars*.
+
+```py
+if done:
+    print('a\\b')
+```"""
+# The file that a prompt links to.
+LINK_NAME, LINK_TEXT = "notes.txt", "Notes on the task."
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,7 @@ class TurnTexts:
         return Label("answer", self.number, self.last_reply)
 
     def prompt(self) -> str:
-        return self._text(Label("user", self.number), self.step.prompt or _USUAL["user"], self.step.prompt_size)
+        return self._text(Label("user", self.number), self.step.prompt, "user", self.step.prompt_size)
 
     def thought(self, reply: int) -> str:
         return Label("thought", self.number, reply).wrap(self.step.thought) if self.step.thought else ""
@@ -55,8 +66,8 @@ class TurnTexts:
     def says(self, reply: int) -> str:
         label = Label("answer", self.number, reply)
         if reply < self.last_reply:
-            return self._text(label, _USUAL["remark"], self.step.remark_size)
-        return self._text(label, self.step.answer or _USUAL["answer"], self.step.answer_size)
+            return self._text(label, "", "remark", self.step.remark_size)
+        return self._text(label, self.step.answer, "answer", self.step.answer_size)
 
     def calls(self) -> list[list[Call]]:
         parts = count()
@@ -66,9 +77,11 @@ class TurnTexts:
         ]
 
     def result(self, call: Label) -> str:
-        return self._text(call._replace(kind="result"), self.step.result or _USUAL["result"], self.step.result_size)
+        return self._text(call._replace(kind="result"), self.step.result, "result", self.step.result_size)
 
-    def _text(self, label: Label, text: str, size: int) -> str:
+    def _text(self, label: Label, given: str, kind: str, size: int) -> str:
+        # A long run of turns stays small, so that its length alone is put to the test.
+        text = given or _USUAL[kind] + ("" if size or self.step.repeat > 1 else BODY)
         missing = size - len(label.wrap(text).encode())
         if missing <= 0:
             return label.wrap(text)

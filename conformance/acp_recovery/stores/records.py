@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from acp_recovery.scenario.markers import Label, labels_in
+from acp_recovery.text import differing_stretch
 
 _SHOWN = 300
 
@@ -102,9 +103,6 @@ def printable(text: str) -> str:
 
 
 def around_difference(before: str, after: str) -> tuple[str, str]:
-    """The same short stretch of both texts, starting just ahead of their first difference."""
-    start = 0
-    if max(len(before), len(after)) > _SHOWN:
-        differences = (index for index, (old, new) in enumerate(zip(before, after, strict=False)) if old != new)
-        start = max(0, next(differences, min(len(before), len(after))) - _SHOWN // 3)
-    return printable(before[start : start + _SHOWN]), printable(after[start : start + _SHOWN])
+    """What a history keeps of a record before and after a fault."""
+    old, new = differing_stretch(before, after, _SHOWN)
+    return printable(old), printable(new)

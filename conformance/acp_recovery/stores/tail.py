@@ -1,78 +1,33 @@
-"""What a crash does to a file that grows by appending: a torn last record, or a lost end."""
+"""What a crash in mid write does to a file: a torn last record, a lost end, or half of a file that is written over."""
 
-import hashlib
-import os
-import weakref
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from acp_recovery.faults import TearKind
-from acp_recovery.history.events import Change
+from acp_recovery.history.events import Change, StoreSeen
 from acp_recovery.scenario.markers import Label, labels_in
-from acp_recovery.stores import files, search
-from acp_recovery.stores.records import NotApplicable, around_difference, is_one_record, printable
-from acp_recovery.stores.text import is_json_lines, split_lines
+from acp_recovery.scenario.steps import SECOND_TRY
+from acp_recovery.stores import files, find_stores
+from acp_recovery.stores.records import (
+    NotApplicable,
+    around_difference,
+    is_one_record,
+    labels_of,
+    printable,
+    records_in,
+)
+from acp_recovery.stores.store import Store
+from acp_recovery.stores.text import split_lines
+from acp_recovery.stores.writes import Writes
+from acp_recovery.text import quoted
 
-_NO_FILE = "no store file was seen to grow by appending"
+_SHOWN = 30
 _ACTIONS: dict[TearKind, str] = {
-    "half": "kept only the first half of the last record",
-    "no-newline": "removed the newline after the last record",
-    "nuls": "overwrote the second half of the last record with NULs",
+    "half": "kept only the first half of {}",
+    "no-newline": "removed the newline after {}",
+    "nuls": "overwrote the second half of {} with NULs",
 }
-
-
-class _FileState(NamedTuple):
-    inode: int
-    size: int
-    digest: bytes
-
-
-class _Pin:
-    """Keeps a file open. Otherwise one that is replaced twice between looks often gets its inode number back."""
-
-    def __init__(self, descriptor: int) -> None:
-        weakref.finalize(self, os.close, os.dup(descriptor))
-
-
-@dataclass
-class Growth:
-    """Learns which JSON Lines files grow by appending. A copy of it serves for a restored copy of the sandbox."""
-
-    appended: set[str] = field(default_factory=set)
-    _seen: dict[str, _FileState] = field(default_factory=dict, repr=False)
-    _pins: dict[str, _Pin] = field(default_factory=dict, repr=False, compare=False)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_pins": {}}
-
-    def look(self, root: Path) -> None:
-        """Compare each file with the last look. Call it after each turn."""
-        seen, pins = {}, {}
-        for path, _ in search.marked_files(root):
-            name = str(path.relative_to(root))
-            try:
-                with files.open_plain(path) as file:
-                    content = file.read()
-                    if name not in self.appended and not is_json_lines(files.as_text(content)):
-                        continue
-                    inode = os.fstat(file.fileno()).st_ino
-                    pins[name] = _Pin(file.fileno())
-            except OSError:
-                continue
-            seen[name] = _FileState(inode, len(content), hashlib.sha256(content).digest())
-            if last := self._seen.get(name):
-                # A copy has no pins, and there a new inode only means that the sandbox was restored.
-                replaced = inode != last.inode and name in self._pins
-                if replaced or hashlib.sha256(content[: last.size]).digest() != last.digest:
-                    self.appended.discard(name)
-                elif inode == last.inode and len(content) > last.size:
-                    self.appended.add(name)
-        self._seen, self._pins = seen, pins
-
-    def forget_content(self, name: str) -> None:
-        """Forget a file's last state, so that the next look does not take a fault for the agent's own rewriting."""
-        self._seen.pop(name, None)
 
 
 @dataclass(frozen=True)
@@ -100,48 +55,110 @@ class _Log:
         return list(dict.fromkeys(lost))
 
 
-def _logs(root: Path, growth: Growth) -> list[_Log]:
-    names = [name for name in sorted(growth.appended) if files.may_touch(root, root / name)]
+def _logs(root: Path, writes: Writes) -> list[_Log]:
+    names = [name for name in writes.files("appended") if files.may_touch(root, root / name)]
     logs = [_Log(name, split_lines(files.as_text(files.read(root / name)))) for name in names]
     return [log for log in logs if log.records]
 
 
-def _replace_end(root: Path, growth: Growth, log: _Log, index: int, end: bytes, action: str) -> Change:
+def _replace_end(root: Path, writes: Writes, log: _Log, index: int, end: bytes, action: str) -> Change:
     files.write(root, root / log.name, files.as_bytes("".join(log.lines[:index])) + end)
-    growth.forget_content(log.name)
+    writes.forget_content(log.name)
+    if end:
+        writes.torn_lines[log.name] = index, files.as_text(end)
     where = f"line {index + 1}" if index == log.records[-1] else f"lines {index + 1} to {len(log.lines)}"
     before, after = around_difference("".join(log.lines[index:]), files.as_text(end))
     return Change(printable(log.name), "json-lines", where, action, log.lost_from(index), before, after)
 
 
-def _torn(line: str, kind: TearKind) -> bytes:
-    """What a torn write leaves of a line. It works on bytes, because a crash can split a character."""
-    content = files.as_bytes(line)
+def _torn(text: str, kind: TearKind) -> bytes:
+    """What a torn write leaves of a text. It works on bytes, because a crash can split a character."""
+    content = files.as_bytes(text)
     half = content[: len(content) // 2]
     return {"half": half, "no-newline": content.rstrip(b"\r\n"), "nuls": half.ljust(len(content), b"\0")}[kind]
 
 
-def tear(root: Path, growth: Growth, kind: TearKind) -> list[Change]:
-    """Tears the last record of each appended file."""
-    logs = _logs(root, growth)
-    changes = []
+def tear(root: Path, writes: Writes, kind: TearKind) -> list[Change]:
+    """Tears the last record of each appended file, and one file that is written over. Returns nothing if it is not
+    known how the store is written, and raises NotApplicable if it is known that no crash can do this to it."""
+    if not any(_was_seen(store, writes) for store in _latest(root)):
+        return []
+    logs, changes = _logs(root, writes), []
+    overwritten = _overwritten(root, writes)
     for log in logs:
         last = log.records[-1]
         if kind != "no-newline" or log.lines[last].endswith("\n"):
-            changes.append(_replace_end(root, growth, log, last, _torn(log.lines[last], kind), _ACTIONS[kind]))
-    if not changes:
-        raise NotApplicable("the last record has no newline to lose" if logs else _NO_FILE)
-    return changes
+            action = _ACTIONS[kind].format("the last record")
+            changes.append(_replace_end(root, writes, log, last, _torn(log.lines[last], kind), action))
+    if overwritten is not None:
+        changes += _tear_whole(overwritten, writes, kind)
+    if not changes and (logs or overwritten):
+        raise NotApplicable("the last record has no newline to lose")
+    return changes or _nothing_to_tear(root, writes, "each of its files is replaced atomically or is a database")
 
 
-def cut(root: Path, growth: Growth, keep: int, inside: bool) -> list[Change]:
+def _overwritten(root: Path, writes: Writes) -> Store | None:
+    """The file to tear: the one with the newest message and the most others. One crash spares its backup."""
+    stores = (store for store in _latest(root) if writes.ways.get(store.name) == "overwritten")
+    return max(stores, key=lambda store: (_newest(store), len(store.labels), -len(store.name)), default=None)
+
+
+def _latest(root: Path) -> list[Store]:
+    """The stores that hold some of the last turn, and so were being written at the crash."""
+    stores = find_stores(root)
+    last_turn = max((_newest(store)[0] for store in stores), default=0)
+    return [store for store in stores if _newest(store)[0] == last_turn]
+
+
+def _newest(store: Store) -> tuple[int, int, bool]:
+    return max((label.turn % SECOND_TRY, label.part, label.kind == "answer") for label in store.labels)
+
+
+def _tear_whole(store: Store, writes: Writes, kind: TearKind) -> Iterator[Change]:
+    text = files.as_text(files.read(store.path))
+    if (left := _torn(text, kind)) != files.as_bytes(text):
+        files.write(store.root, store.path, left)
+        writes.forget_content(store.name)
+        # Only the newest record was being written. A file that is replaced atomically would have kept the others.
+        records = [labels_of(value) for entry in store.entries for _, value in records_in(entry.value)]
+        held = max(reversed(records), key=lambda labels: max(label.turn % SECOND_TRY for label in labels), default=[])
+        action = _ACTIONS[kind].format("a file that is written over in place")
+        yield Change(
+            store.name, store.shape, "the whole file", action, held, *around_difference(text, files.as_text(left))
+        )
+
+
+def _nothing_to_tear(root: Path, writes: Writes, reason: str) -> list[Change]:
+    """Raises NotApplicable if it was seen how the newest messages are written."""
+    if (latest := _latest(root)) and all(_was_seen(store, writes) for store in latest):
+        raise NotApplicable(reason)
+    return []
+
+
+def _was_seen(store: Store, writes: Writes) -> bool:
+    return store.shape == "sqlite" or store.name in writes.ways
+
+
+def glued_records(root: Path, writes: Writes) -> Iterator[StoreSeen]:
+    """Each torn line that the agent has since written another message onto. Each is told once."""
+    for name, (index, torn) in list(writes.torn_lines.items()):
+        line = "".join(split_lines(files.as_text(files.read(root / name)))[index : index + 1])
+        added = line.removeprefix(torn) if line.startswith(torn) else ""
+        if turns := sorted({label.turn for label in labels_in(added)}):
+            del writes.torn_lines[name]
+            where = f"line {index + 1} of {printable(name)}"
+            joint = quoted(printable(torn[-_SHOWN:] + added[:_SHOWN]))
+            yield StoreSeen(text=f"The agent glued its next record to the torn {where}: {joint}.", turns=turns)
+
+
+def cut(root: Path, writes: Writes, keep: int, inside: bool) -> list[Change]:
     """Keeps the first `keep` records of the appended file with the most messages, and half of the next if `inside`."""
-    log = max(_logs(root, growth), key=lambda log: len(log.messages()), default=None)
+    log = max(_logs(root, writes), key=lambda log: len(log.messages()), default=None)
     if log is None:
-        raise NotApplicable(_NO_FILE)
+        return _nothing_to_tear(root, writes, "none of its files grows by appending")
     if not 0 <= keep < len(log.records):
         raise NotApplicable(f"the store has {len(log.records)} records, so there is none to cut after {keep}")
     index = log.records[keep]
     end = _torn(log.lines[index], "half") if inside else b""
     action = f"cut the file {'inside' if inside else 'ahead of'} record {keep + 1}"
-    return [_replace_end(root, growth, log, index, end, action)]
+    return [_replace_end(root, writes, log, index, end, action)]

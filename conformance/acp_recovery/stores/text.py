@@ -24,6 +24,13 @@ def is_json_lines(text: str) -> bool:
     return bool(lines) and 2 * sum(structure_of(line) is not None for line in lines) >= len(lines)
 
 
+def shape_of(text: str) -> Shape | None:
+    """The shape of store that a file with this text has, if it has one."""
+    if structure_of(text.removeprefix(_BOM)) is not None:
+        return "file-per-record" if is_one_record(labels_in(text)) else "json-document"
+    return "json-lines" if is_json_lines(text) else None
+
+
 class TextStore(Store):
     """A file in pieces, which are its lines or the whole of it. A piece that is not edited keeps every byte."""
 
@@ -45,10 +52,8 @@ class TextStore(Store):
     def find(cls, root: Path, marked: set[Path]) -> Iterator[Store]:
         for path in marked:
             text = files.as_text(files.read(path))
-            if structure_of(text.removeprefix(_BOM)) is not None:
-                yield cls(root, path, "file-per-record" if is_one_record(labels_in(text)) else "json-document", text)
-            elif is_json_lines(text):
-                yield cls(root, path, "json-lines", text)
+            if shape := shape_of(text):
+                yield cls(root, path, shape, text)
 
     def changed_copy(self, edits: Edits) -> Copy:
         pieces = list(self._pieces)

@@ -121,5 +121,5 @@ class WebSocket(Transport):
                 if process is not None and process.status is None:
                     self.recorder.add(TimedOut, connection=0, waiting_for="the WebSocket", seconds=timeout)
                 ending = await process.describe_exit() if process else ""
-                raise Abandon(f"No WebSocket at {dialer.url}: {problem}.{ending}")
+                raise Abandon(f"No WebSocket at {dialer.url}: {problem}.{ending}", culprit="agent" if process else None)
             await asyncio.sleep(0.02)

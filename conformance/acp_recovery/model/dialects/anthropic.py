@@ -1,20 +1,28 @@
 """Anthropic Messages."""
 
+import base64
+import struct
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import takewhile
 from typing import NamedTuple
 
+from acp_recovery.history.events import Part
 from acp_recovery.model.dialects import writing
 from acp_recovery.model.dialects.pairing import unpaired
-from acp_recovery.model.dialects.reading import mapping, objects, route, string, text_of
+from acp_recovery.model.dialects.reading import images_in, mapping, objects, route, string, text_of
 from acp_recovery.model.dialects.signatures import sign, was_issued
 from acp_recovery.model.dialects.writing import as_json, event_frame, new_id
-from acp_recovery.model.exchange import Frame, ModelRequest, OfferedTool, Part, Refusal, Reply, ToolCall
+from acp_recovery.model.exchange import Frame, ModelRequest, OfferedTool, Refusal, Reply, ToolCall
 from acp_recovery.protocol.jsonrpc import Json
 
 NAME = "anthropic"
 REFUSES_LONE_SURROGATES = True
+MAX_BODY_BYTES: int | None = 32 * 2**20
 
+_MAX_IMAGE_SIDE = 8000
+_PNG_START = b"\x89PNG\r\n\x1a\n"
 _USAGE = {
     "input_tokens": writing.INPUT_TOKENS,
     "output_tokens": writing.OUTPUT_TOKENS,
@@ -47,6 +55,7 @@ def read(path: str, body: Json) -> ModelRequest:
     parts = [Part("system", system)] if (system := text_of(body.get("system"))) else []
     for message in objects(body, "messages", required=True):
         parts += filter(None, (_part(message.get("role"), block) for block in _blocks(message)))
+        parts += images_in(message.get("content"))
     tools = [
         OfferedTool(string(tool.get("name")), mapping(tool.get("input_schema"))) for tool in objects(body, "tools")
     ]
@@ -70,7 +79,7 @@ def _blocks(message: Json) -> list[Json]:
 def _part(role: object, block: Json) -> Part | None:
     kind = block.get("type")
     if kind == "tool_use":
-        return Part("call", as_json(block.get("input")), string(block.get("id")))
+        return Part("call", as_json(block.get("input")), string(block.get("id")), string(block.get("name")))
     text = text_of(block)
     if kind == "tool_result":
         return Part("result", text, string(block.get("tool_use_id")))
@@ -83,7 +92,7 @@ def _part(role: object, block: Json) -> Part | None:
 
 def refusals(body: Json, request: ModelRequest) -> list[Refusal]:
     turns = _turns(body["messages"])
-    return [*_pairing(turns), *_thinking(turns, mapping(body.get("thinking")))]
+    return [*_pairing(turns), *_thinking(turns, mapping(body.get("thinking"))), *_bad_blocks(turns)]
 
 
 def _turns(messages: list[Json]) -> list[_Turn]:
@@ -104,13 +113,15 @@ def _is_result(block: Json) -> bool:
 
 def _pairing(turns: list[_Turn]) -> Iterator[Refusal]:
     calls: list[str] = []
+    used: Counter[str] = Counter()
     for where, _, blocks in turns:
         results = [string(block.get("tool_use_id")) for block in blocks if _is_result(block)]
         yield from unpaired(where, calls, results)
         if calls and len(list(takewhile(_is_result, blocks))) < len(results):
             yield Refusal(f"{where}: `tool_result` blocks must come before any other content.", pairing=True)
         calls = [string(block.get("id")) for block in blocks if block.get("type") == "tool_use"]
-        if len(set(calls)) < len(calls):
+        used.update(calls)
+        if any(used[call] > 1 for call in calls):
             yield Refusal(f"{where}: `tool_use` ids must be unique.", pairing=True)
     if calls:
         yield from unpaired(turns[-1].where, calls, [])
@@ -129,6 +140,31 @@ def _thinking(turns: list[_Turn], settings: Json) -> Iterator[Refusal]:
                 yield Refusal(f"{turn.where}: Invalid `signature` in `thinking` block.")
             elif compared and signature != sign(string(block.get("thinking"))):
                 yield Refusal(f"{turn.where}: `thinking` blocks in the latest assistant message cannot be modified.")
+
+
+def _bad_blocks(turns: list[_Turn]) -> Iterator[Refusal]:
+    for turn in turns:
+        # A last message from the assistant is the start of its answer, and may be empty.
+        may_be_empty = turn is turns[-1] and turn.role == "assistant"
+        for block in turn.blocks:
+            content = block.get("content")
+            inner = map(mapping, content) if _is_result(block) and isinstance(content, list) else ()
+            for each in (block, *inner):
+                if each.get("type") == "text" and not isinstance(each.get("text"), str):
+                    yield Refusal(f"{turn.where}: a `text` block needs a string in `text`.")
+                elif each.get("type") == "image" and _longest_side(each) > _MAX_IMAGE_SIDE:
+                    yield Refusal(f"{turn.where}: an image is larger than {_MAX_IMAGE_SIDE} pixels on one side.")
+            if block.get("type") == "text" and block.get("text") == "" and not may_be_empty:
+                yield Refusal(f"{turn.where}: text content blocks must be non-empty.")
+
+
+def _longest_side(image: Json) -> int:
+    """Of a PNG, the only kind of image that the suite attaches. For any other it is 0."""
+    with suppress(ValueError, struct.error):
+        header = base64.b64decode(string(mapping(image.get("source")).get("data"))[:32])
+        if header.startswith(_PNG_START):
+            return int(max(struct.unpack(">II", header[16:])))
+    return 0
 
 
 def _message(request: ModelRequest, content: list[Json], stop_reason: str | None) -> Json:

@@ -3,16 +3,19 @@
 import time
 from collections.abc import Iterator
 
+from acp_recovery.history.events import Part
 from acp_recovery.model.dialects import writing
 from acp_recovery.model.dialects.pairing import unpaired
-from acp_recovery.model.dialects.reading import mapping, objects, route, string, text_of
+from acp_recovery.model.dialects.reading import images_in, mapping, objects, route, string, text_of
 from acp_recovery.model.dialects.writing import as_json, data_frame, new_id
-from acp_recovery.model.exchange import Frame, ModelRequest, OfferedTool, Part, Refusal, Reply, ToolCall
+from acp_recovery.model.exchange import Frame, ModelRequest, OfferedTool, Refusal, Reply, ToolCall
 from acp_recovery.protocol.jsonrpc import Json
 
 NAME = "chat"
 REFUSES_LONE_SURROGATES = False
+MAX_BODY_BYTES: int | None = None
 
+_IN_PLACE_OF_CONTENT = ("tool_calls", "function_call", "refusal", "audio")
 _USAGE = {
     "prompt_tokens": writing.INPUT_TOKENS,
     "completion_tokens": writing.OUTPUT_TOKENS,
@@ -53,10 +56,12 @@ def _parts(message: Json) -> Iterator[Part]:
             yield Part("thought", thought)
         yield from _answer_parts(message.get("content"))
         for call in objects(message, "tool_calls"):
-            arguments = mapping(call.get("function")).get("arguments", mapping(call.get("custom")).get("input"))
-            yield Part("call", string(arguments) or as_json(arguments or {}), string(call.get("id")))
+            tool = mapping(call.get("function") or call.get("custom"))
+            arguments, name = tool.get("arguments", tool.get("input")), string(tool.get("name"))
+            yield Part("call", string(arguments) or as_json(arguments or {}), string(call.get("id")), name)
     elif text:
         yield Part("system" if role in ("system", "developer") else "user", text)
+    yield from images_in(message.get("content"))
 
 
 def _answer_parts(content: object) -> Iterator[Part]:
@@ -66,7 +71,7 @@ def _answer_parts(content: object) -> Iterator[Part]:
 
 
 def refusals(body: Json, request: ModelRequest) -> list[Refusal]:
-    found: list[Refusal] = []
+    found = list(_without_content(body["messages"]))
     start = 0
     calls: list[str] = []
     results: list[str] = []
@@ -78,6 +83,14 @@ def refusals(body: Json, request: ModelRequest) -> list[Refusal]:
         found += unpaired(f"messages[{start}]", calls, results)
         start, calls, results = index, [string(call.get("id")) for call in objects(message, "tool_calls")], []
     return found
+
+
+def _without_content(messages: list[Json]) -> Iterator[Refusal]:
+    for index, message in enumerate(messages):
+        role = message.get("role")
+        says_otherwise = role == "assistant" and any(map(message.get, _IN_PLACE_OF_CONTENT))
+        if role in ("assistant", "tool") and message.get("content") is None and not says_otherwise:
+            yield Refusal(f"messages[{index}]: the `content` of this {role} message must not be null.")
 
 
 def _envelope(request: ModelRequest, kind: str) -> Json:

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from acp_recovery.history.events import Part
 from acp_recovery.model.dialects import writing
-from acp_recovery.model.dialects.reading import mapping, objects, route, string, strings_in, text_of
+from acp_recovery.model.dialects.reading import mapping, objects, route, string, text_of
 from acp_recovery.model.dialects.signatures import sign
 from acp_recovery.model.dialects.writing import as_json, data_frame, new_id
-from acp_recovery.model.exchange import Frame, ModelRequest, OfferedTool, Part, Refusal, Reply
-from acp_recovery.protocol.jsonrpc import Json
+from acp_recovery.model.exchange import Frame, ModelRequest, OfferedTool, Refusal, Reply
+from acp_recovery.protocol.jsonrpc import Json, strings_in
 
 NAME = "gemini"
 REFUSES_LONE_SURROGATES = False
+MAX_BODY_BYTES: int | None = None
 
 _STREAM = ":streamGenerateContent"
 _DEMANDS_SIGNATURES = re.compile(r"gemini-[3-9](?!.*image)")
@@ -97,11 +99,14 @@ def _parts(turns: list[_Turn]) -> Iterator[Part]:
         step, seen = index if by_model else index - 1, Counter[str]()
         for part in parts:
             if call := mapping(part.get("functionCall")):
-                yield Part("call", as_json(call.get("args") or {}), _call_id(call, step, seen))
+                arguments = as_json(call.get("args") or {})
+                yield Part("call", arguments, _call_id(call, step, seen), string(call.get("name")))
             elif result := mapping(part.get("functionResponse")):
                 yield Part("result", "\n".join(strings_in(result.get("response"))), _call_id(result, step, seen))
             elif text := string(part.get("text")):
                 yield Part("thought" if part.get("thought") else "answer" if by_model else "user", text)
+            elif string(_camel(part.get("inlineData") or part.get("fileData")).get("mimeType")).startswith("image/"):
+                yield Part("image", "")
 
 
 def _call_id(function: Json, step: int, seen: Counter[str]) -> str:
@@ -114,6 +119,8 @@ def _call_id(function: Json, step: int, seen: Counter[str]) -> str:
 def refusals(body: Json, request: ModelRequest) -> list[Refusal]:
     turns = _turns(body)
     found = list(_pairing(turns))
+    if turns[0].by_model and _names(turns[0].parts, "functionCall"):
+        found.append(Refusal("A function call turn must follow a user turn or a function response turn."))
     if _DEMANDS_SIGNATURES.match(request.model):
         found += _unsigned(turns)
     return found

@@ -1,11 +1,12 @@
 """Reading request bodies. Absent, null and unknown fields pass: agents send other vendors' extensions."""
 
-from collections.abc import Iterator
 from typing import Any
 
+from acp_recovery.history.events import Part
 from acp_recovery.protocol.jsonrpc import Json
 
 _TEXT_FIELDS = ("text", "refusal", "thinking", "content", "source")
+_IMAGE_TYPES = ("image", "image_url", "input_image")
 
 
 def route(path: str) -> str:
@@ -44,10 +45,7 @@ def text_of(content: Any) -> str:
     return "\n".join(filter(None, (text_of(block[field]) for field in _TEXT_FIELDS if field in block)))
 
 
-def strings_in(value: Any) -> Iterator[str]:
-    """Every string in a value whose shape is the agent's own choice."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings_in(item)
+def images_in(content: Any) -> list[Part]:
+    """A part for each image in a list of content blocks."""
+    blocks = content if isinstance(content, list) else []
+    return [Part("image", "") for block in blocks if mapping(block).get("type") in _IMAGE_TYPES]

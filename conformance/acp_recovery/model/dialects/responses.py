@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Iterator
+from itertools import zip_longest
 
+from acp_recovery.history.events import Part
 from acp_recovery.model.dialects import writing
-from acp_recovery.model.dialects.reading import mapping, objects, route, string, text_of
+from acp_recovery.model.dialects.reading import images_in, mapping, objects, route, string, text_of
 from acp_recovery.model.dialects.signatures import sign, was_issued
 from acp_recovery.model.dialects.writing import as_json, event_frame, new_id
-from acp_recovery.model.exchange import Frame, ModelRequest, OfferedTool, Part, Refusal, Reply
+from acp_recovery.model.exchange import Frame, ModelRequest, OfferedTool, Refusal, Reply
 from acp_recovery.protocol.jsonrpc import Json
 
 NAME = "responses"
 REFUSES_LONE_SURROGATES = False
+MAX_BODY_BYTES: int | None = None
 
 _CALLS = ("function_call", "custom_tool_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
@@ -34,7 +37,8 @@ def handles(path: str) -> bool:
 def read(path: str, body: Json) -> ModelRequest:
     items = _input(body)
     parts = [Part("system", instructions)] if (instructions := text_of(body.get("instructions"))) else []
-    parts += filter(None, map(_part, items))
+    for item in items:
+        parts += filter(None, [_part(item), *images_in(item.get("content"))])
     # Input items, such as the output of a tool search, can offer tools too.
     tools = [tool for holder in (body, *items) if "tools" in holder for tool in _tools(holder)]
     form = mapping(mapping(body.get("text")).get("format"))
@@ -70,7 +74,8 @@ def _tools(holder: Json, namespace: str | None = None) -> Iterator[OfferedTool]:
 def _part(item: Json) -> Part | None:
     kind, role = item.get("type"), item.get("role")
     if kind in _CALLS:
-        return Part("call", string(item.get("arguments") or item.get("input")), string(item.get("call_id")))
+        arguments = string(item.get("arguments") or item.get("input"))
+        return Part("call", arguments, string(item.get("call_id")), string(item.get("name")))
     if kind in _OUTPUTS:
         return Part("result", text_of(item.get("output")), string(item.get("call_id")))
     text = text_of([item.get("summary"), item.get("content"), item.get("output")])
@@ -90,10 +95,21 @@ def refusals(body: Json, request: ModelRequest) -> list[Refusal]:
         and (sealed := string(item.get("encrypted_content")))
         and not was_issued(sealed)
     ]
+    found += _incomplete(items)
     # The other half of a pair may be in what the real provider has stored.
     if not _continues_stored(body) and not any(item.get("type") == "item_reference" for item in items):
         found += _pairing(request.parts)
     return found
+
+
+def _incomplete(items: list[Json]) -> Iterator[Refusal]:
+    for index, (item, following) in enumerate(zip_longest(items, items[1:])):
+        if item.get("type") in _OUTPUTS and item.get("output") is None:
+            yield Refusal(f"input[{index}]: `output` must not be null.")
+        # The provider knows by the item's id what it had sent after it.
+        alone = following is None or following.get("role") not in (None, "assistant")
+        if item.get("type") == "reasoning" and item.get("id") and alone:
+            yield Refusal(f"input[{index}]: an item of type 'reasoning' came without its required following item.")
 
 
 def _pairing(parts: list[Part]) -> Iterator[Refusal]:

@@ -53,7 +53,9 @@ class Connection(Peer):
             asyncio.get_running_loop().call_soon(self.cancel, dig(params, "sessionId"))
 
     def on_garbage(self, data: bytes, reason: str) -> None:
-        self.agent.log(f"ignored a message: {reason}")
+        self.agent.log(f"refused a message: {reason}")
+        if data:
+            self.after_response(self.send({"id": None, "error": jsonrpc.error_for_garbage(data).to_json()}))
 
     async def initialize(self, params: Any) -> Json:
         self.updates = Updates(min(read(params, shapes.Initialize).protocol_version, 2))
@@ -92,7 +94,8 @@ class Connection(Peer):
 
     async def replay(self, session: Session) -> None:
         await session.replay()
-        await session.publish(self.updates.replay_complete())
+        if not session.closed:  # A close cuts the replay short, and then it is not complete.
+            await session.publish(self.updates.replay_complete())
 
     async def introduce(self, session: Session) -> Json:
         """The settings and commands. v1 has no place for commands in the response, so an update follows it."""
@@ -108,9 +111,9 @@ class Connection(Peer):
         return {"sessions": [found for found in self.agent.store.sessions() if cwd in (None, found["cwd"])]}
 
     async def close_session(self, params: Any) -> Json:
-        session = self.session(read(params, shapes.InSession).session_id)
-        await self.agent.release(session)
-        await session.settled()
+        if session := self.sessions().get(read(params, shapes.InSession).session_id):
+            await self.agent.release(session)
+            await session.settled()
         return {}
 
     async def prompt(self, params: Any) -> Json:

@@ -10,10 +10,9 @@ from acp_recovery.protocol.channel import Channel
 from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, Json, RpcError, dig
 from acp_recovery.protocol.peer import ConnectionLost, Peer
 from acp_recovery.protocol.requests import Capabilities, McpServer, Request, Requests, permission_answer, text_block
-from acp_recovery.protocol.updates import State, Text, ToolUpdate, Update, read_update
+from acp_recovery.protocol.updates import BUSY_STATES, State, Text, ToolUpdate, Update, read_update
 
 T = TypeVar("T")
-_BUSY = frozenset({"running", "requires_action"})
 
 
 class Listener(Protocol):
@@ -41,7 +40,7 @@ class PendingTurn:
 
     def take(self, update: Update) -> bool:
         """Whether the update is part of this turn."""
-        if isinstance(update, State) and update.state in _BUSY:
+        if isinstance(update, State) and update.state in BUSY_STATES:
             self.begun = self.worked = True
         if not self.begun or self.ended.is_set():
             return False
@@ -143,7 +142,7 @@ class Connection(Peer):
             return
         update = read_update(dig(params, "update"), self.agent.version)
         if isinstance(update, State):
-            (self._idle.clear if update.state in _BUSY else self._idle.set)()
+            (self._idle.set if update.state == "idle" else self._idle.clear)()
         if self._turn is not None and self._turn.take(update):
             self._listener.on_update(update)
         else:

@@ -12,7 +12,7 @@ from acp_recovery.history.session_requests import Recovery
 from acp_recovery.history.transcript import ShownCall, Transcript, unmarked
 from acp_recovery.report.html.timeline import unmarked_excerpt
 from acp_recovery.results import Finding
-from acp_recovery.scenario.markers import Label, find_markers, labels_in
+from acp_recovery.scenario.markers import Label, find_markers
 
 MOST_ROWS = 24
 _KINDS = ("user", "thought", "answer", "call", "result")
@@ -69,7 +69,7 @@ def _of_agent(view: AgentView, recovery: Recovery, findings: list[Finding]) -> S
     replayed = _shown(recovery.shown, recovery.shown_calls)
     requests = [request for turn in recovery.turns[:1] for _, request in turn.main_requests]
     later = {turn.number for turn in recovery.turns} - {label.turn for label in live}
-    sent = _in_text(text for request in requests[:1] for _, text in request.parts)
+    sent = _in_text(part.text for request in requests[:1] for part in request.parts)
     got = {label: cell for label, cell in sent.items() if label.turn not in later and label.kind != "result"}
     for label in (label for label in got if label.kind == "call"):
         got[label].text = (
@@ -80,7 +80,7 @@ def _of_agent(view: AgentView, recovery: Recovery, findings: list[Finding]) -> S
 
     lacks = {message.label for message in expected.messages if message.marked and "replay-whole" in broken}
     lacks |= set(expected.calls if "tools-replayed" in broken else ())
-    forgot = set(labels_in(" ".join(expected.context)) if "context-whole" in broken else ())
+    forgot = set(expected.owed_to_model if "context-whole" in broken else ())
     no_replay = "absent" if recovery.succeeded and recovery.replays else "no replay"
     _number(live, replayed, got)
     rows = [

@@ -116,14 +116,16 @@ class _Reader:
                 return TimelineEntry(own, own, "process exits", f"status {event.status}")
             case ev.Disconnected():
                 return TimelineEntry("client", "client", "connection ends", "unexpectedly" if event.unexpected else "")
+            case ev.FirstAttempt(timeout=ev.TimedOut(waiting_for=what)):
+                return TimelineEntry("fault", "fault", "first attempt", f"timed out waiting for {what}")
+            case ev.Control():
+                return TimelineEntry(own, own, "control", f"turn {event.turn} {event.problem}".strip(), minor=True)
             case ev.Abandoned():
                 return TimelineEntry("fault", "fault", event.status, event.reason)
         fields = msgspec.to_builtins(event)
         title, _ = fields.pop("event"), fields.pop("t", None)
         text = ", ".join(f"{name}: {value}" for name, value in fields.items())
-        return TimelineEntry(
-            own, own, title, text, minor=isinstance(event, ev.Stderr | ev.Connected | ev.TurnBegan | ev.Control)
-        )
+        return TimelineEntry(own, own, title, text, minor=isinstance(event, ev.Stderr | ev.Connected | ev.TurnBegan))
 
     def _message(self, source: str, target: str, connection: int, message: Json) -> TimelineEntry:
         method, params, request = message.get("method"), message.get("params"), str(message.get("id"))

@@ -1,161 +1,164 @@
-"""Rules on what happens after a recovery: the next turn, and what the model is given in it."""
+"""Rules that compare the conversation which the model gets after a recovery with the one that it got before."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache
 
 from acp_recovery.history.agent_view import AgentView
-from acp_recovery.history.events import ModelAsked
-from acp_recovery.history.expected import Expected, markers_in
-from acp_recovery.history.session_requests import PlayedTurn
-from acp_recovery.rules.agent.basis import LOADING, RESTART_IN_V1
-from acp_recovery.rules.rule import HELD, Broken, Outcome, agent_rule
-from acp_recovery.scenario.markers import Label, label_of, labels_in
-from acp_recovery.text import excerpt, listed
+from acp_recovery.history.context import Difference, DifferenceKind
+from acp_recovery.history.expected import Expected, Request
+from acp_recovery.rules.agent.habits import control_contexts, unless_habit
+from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
+from acp_recovery.scenario.markers import Label
+from acp_recovery.scenario.steps import LARGE_BYTES
+from acp_recovery.text import listed
 
-_OWN_PART = {"user": "user", "answer": "answer"}
-
-
-@agent_rule(
-    harm="The conversation can be read, but not carried on.",
-    fix="On a load, restore all that session/new sets up: the model, the MCP servers, and an idle state.",
-    spec=LOADING,
-    spec_when=RESTART_IN_V1,
-    needs_control=True,
-)
-def session_continues(view: AgentView) -> Iterator[Outcome]:
-    """After recovery a prompt reaches the model, its answer comes back, and the tools that worked before still work."""
-    for expected in view.expectations:
-        turn = expected.recovery.next_turn
-        # `context-paired` and `context-accepted` report a refused request.
-        if turn is None or turn.faults or any(r.unpaired or r.refused for _, r in turn.asked):
-            continue
-        control = view.controls.get(turn.number)
-        subject = f"After {expected.recovery.method}, turn {turn.number}"
-        if not turn.answered:
-            if control is None or control.answered:
-                yield _unanswered(subject, turn)
-        elif _lost_its_tools(expected, turn) and (control is None or control.tools_ran):
-            at = turn.main_requests[0][0]
-            if any(request.offers_test_tool for _, request in turn.main_requests):
-                yield Broken(f"{subject} called the test tool, but it never ran.", at, kind="tool-not-run")
-            else:
-                yield Broken(f"{subject} no longer offers the test tool to the model.", at, kind="tool-not-offered")
-        else:
-            yield HELD
-
-
-def _unanswered(subject: str, turn: PlayedTurn) -> Broken:
-    at = turn.last_at
-    if not turn.end.over and turn.timed_out:
-        return Broken(f"{subject} did not end in time.", at, kind="timeout")
-    if not turn.end.over:
-        return Broken(f"{subject} never ended: the connection did.", at, kind="disconnected")
-    if not turn.end.normal:
-        error, ending = turn.end.error, excerpt(turn.end.describe())
-        kind, quote = (f"error{error.code}", error.message) if error else ("stopped", str(turn.end.stop_reason))
-        return Broken(f"{subject} {ending}", at, kind=kind, quote=quote)
-    asked, said = turn.main_requests or not turn.scripted, excerpt(turn.live.text["agent"], 120)
-    how = "never showed the model's answer." if asked else "never reached the model."
-    how += f' The agent said "{said}".' if said else ""
-    return Broken(f"{subject} {how}", at, kind="no-answer" if asked else "no-request", quote=said)
-
-
-def _lost_its_tools(expected: Expected, turn: PlayedTurn) -> bool:
-    def ran(turn: PlayedTurn) -> bool:
-        return any(expected.view.runs.get(call) for call in turn.calls)
-
-    before = [earlier for earlier in expected.recovery.earlier if earlier.planned_calls and earlier.finished]
-    if not (turn.planned_calls and turn.finished and before and ran(before[-1])):
-        return False
-    # The runner gives a second turn to an agent whose MCP servers were still connecting.
-    return not any(ran(later) for later in expected.recovery.turns)
+_DROPPED = Excused("The agent also drops or summarises these messages with no fault.")
+_TO_FIT = Excused("The agent had a large conversation summarised, and gave the model that summary.")
+_WARNINGS = ("quoted", "invisible", "image", "link")
 
 
 @agent_rule(
     harm="The user sees the conversation, but the agent has forgotten it.",
-    fix="Rebuild the model's context from the same entries as the replay.",
-    needs_control=True,
+    fix="Rebuild the model's context from the same entries as the replay, and store a summary with them.",
 )
 def context_whole(view: AgentView) -> Iterator[Outcome]:
-    """The next request to the model holds each owed message, in order. What the agent summarised, or drops with no
-    fault as well, is excused."""
-    for expected, at, request in view.contexts:
-        if not expected.neighbour_damaged:
-            yield from context_outcomes(expected, at, request)
-
-
-def context_outcomes(expected: Expected, at: int, request: ModelAsked) -> Iterator[Outcome]:
-    view = expected.view
-    got = set(markers_in(request))
-    owed = expected.context
-    if (control := view.controls.get(request.turn or 0)) is not None:
-        kept_anyway = set(control.context)
-        owed = [marker for marker in owed if marker in kept_anyway]
-    summarised = _summarised_turns(view, request)
-    owed = [marker for marker in owed if label_of(marker).turn not in summarised]
-    owed_labels = list(dict.fromkeys(map(label_of, owed)))
-    missing = list(dict.fromkeys(label_of(marker) for marker in owed if marker not in got))
-    if missing:
-        names = listed([f"the {label.describe()}" for label in missing])
-        message = f"The next request to the model lacks {len(missing)} of {len(owed_labels)} messages: {names}."
-        yield Broken(message, at, kind="missing")
-        return
-    spoken = [label for kind, text in request.parts for label in labels_in(text) if _OWN_PART.get(label.kind) == kind]
-    places = {label: place for place, label in enumerate(dict.fromkeys(spoken))}
-    for before, after in pairwise(label for label in owed_labels if label in places):
-        if places[after] < places[before]:
-            yield Broken(f"The model gets the {after.describe()} before the {before.describe()}.", at, kind="order")
-            return
-    yield from [HELD] * len(owed_labels)
-
-
-def _summarised_turns(view: AgentView, request: ModelAsked) -> set[int]:
-    """The turns that a summary replaces. A summary is a side reply that comes in place of the answers."""
-    if not view.side_replies:
-        return set()
-    side_replies: list[Label] = []
-    answered = False
-    for kind, text in request.parts:
-        labels = labels_in(text)
-        if kind != "answer" or not answered:
-            side_replies += [label for label in labels if label.kind == "aside"]
-        answered |= kind == "answer" and any(label.kind == "answer" for label in labels)
-    times = [view.side_replies[aside.part] for aside in side_replies if aside.part in view.side_replies]
-    return {turn.number for turn in view.turns if times and turn.at < max(times)}
-
-
-def _refusals(view: AgentView, kind: str) -> Iterator[Outcome]:
+    """The requests to the model after a recovery hold each owed message, in order, and the summary of a compaction.
+    What the agent also drops with no fault is excused, and so is what a note of its own pushes out of a window."""
     for expected in view.expectations:
-        turn = expected.recovery.next_turn
-        if turn is None:
-            continue
-        control = view.controls.get(turn.number)
-        for at, request in turn.asked:
-            reasons: list[str] = getattr(request, kind)
-            if reasons and (control is None or control.answered):
-                message = f"A provider would refuse the request after {expected.recovery.method}: {excerpt(reasons[0])}"
-                yield Broken(message, at, quote=reasons[0])
-            elif request.reply is not None and (kind == "refused" or any(k == "call" for k, _ in request.parts)):
-                yield HELD
+        if not expected.neighbour_damaged:
+            yield from context_outcomes(expected)
+
+
+def context_outcomes(expected: Expected) -> Iterator[Outcome]:
+    return _until_broken(expected, _whole)
+
+
+def _until_broken(expected: Expected, check: Callable[[Request], Iterable[Outcome]]) -> Iterator[Outcome]:
+    """The outcomes for each request in turn. The requests after a wrong one would only repeat it."""
+    for request in expected.requests:
+        yield from (outcomes := list(check(request)))
+        if any(isinstance(outcome, Broken) and not outcome.only_a_warning for outcome in outcomes):
+            return
+
+
+def _whole(request: Request) -> Iterator[Outcome]:
+    owed, view = request.expected.owed_to_model, request.expected.view
+    missing = [each.label for each in request.differences if each.kind == "missing"]
+    yield from [HELD] * (len(owed) - len(missing))
+    yield from difference_outcomes(request, ["order"])
+    if _summarised_to_fit(request):
+        yield from [_TO_FIT] * len(missing)
+        return
+    yield from _summary_kept(request)
+    # Format 1 has no control where a side reply was taken for a summary.
+    has_side_reply = any(label.kind == "aside" for label in request.context.copies)
+    if not missing or (has_side_reply and not view.has_whole_texts and not view.controls):
+        return
+    control = view.controls.get(request.turn.number)
+    habits = _habits(request) if control is not None and control.answered else set()
+    lost = [label for label in missing if (label, "missing") not in habits]
+    yield from [_DROPPED] * (len(missing) - len(lost))
+    if lost:
+        names = listed([f"the {label.describe()}" for label in lost])
+        message = f"In turn {request.turn.number}, the model lacks {len(lost)} of {len(owed)} messages: {names}."
+        breach = Broken(message, request.at, kind="missing", turns={label.turn for label in lost})
+        yield from unless_habit(view, request.turn.number, breach, lambda _: False)
+
+
+def _summarised_to_fit(request: Request) -> bool:
+    """Whether a large conversation was summarised since the last request. A control may count its size otherwise."""
+    expected = request.expected
+    made_at = expected.view.summary_in(request.context, request.turn)
+    is_new = made_at is not None and expected.last_request is not None and made_at > expected.last_request[1]
+    return is_new and expected.context.size >= LARGE_BYTES
+
+
+def _summary_kept(request: Request) -> Iterator[Outcome]:
+    expected, view = request.expected, request.expected.view
+    if not view.has_whole_texts or expected.last_request is None or _summary_damaged(expected):
+        return
+    turn, _, before = expected.last_request
+    control = view.controls.get(request.turn.number)
+    if view.summary_in(before, turn) is None and not (control is not None and control.summarised):
+        return
+    dropped = [each.label for each in expected.messages if each.label not in request.context.copies]
+    # A summary may no longer be known as one once a window has moved on, or a record has been damaged.
+    if (
+        not dropped
+        or any(label.kind == "aside" for label in request.context.copies.keys() & before.copies.keys())
+        or (view.summary_in(request.context, request.turn) is not None)
+    ):
+        yield HELD
+    else:
+        message = f"In turn {request.turn.number}, the model lacks the summary of the earlier turns."
+        breach = Broken(message, request.at, kind="summary", turns={label.turn for label in dropped})
+        yield from unless_habit(view, request.turn.number, breach, lambda control: not control.summarised)
+
+
+def _summary_damaged(expected: Expected) -> bool:
+    return any(label.kind == "aside" for label in expected.damaged)
 
 
 @agent_rule(
-    harm="The provider answers 400 to this and every later prompt, so the session is dead.",
-    fix="When you rebuild the context, give each call one result and drop each result that has no call.",
-    needs_control=True,
+    harm="The model works from a conversation that never took place.",
+    fix="Store each message as the model got it, and restore it with no change, once, under its own role.",
 )
-def context_paired(view: AgentView) -> Iterator[Outcome]:
-    """In the next request to the model each tool call has exactly one result, where the provider wants it, and each
-    result has a call."""
-    return _refusals(view, "unpaired")
+def context_same(view: AgentView) -> Iterator[Outcome]:
+    """Each owed message reaches the model as it did before: as often, under the same role and with the same text. A
+    call has the same tool and arguments, and its own result. What a command had cleared stays out. It is a warning if
+    the conversation is quoted in one message, or if only control characters and line endings differ."""
+    for expected in view.expectations if view.has_whole_texts else ():
+        yield from _until_broken(expected, _same)
 
 
-@agent_rule(
-    harm="The provider answers 400 to this and every later prompt, so the session is dead.",
-    fix="Cut text on character boundaries, and send thinking back whole and signed or not at all.",
-    needs_control=True,
-)
-def context_accepted(view: AgentView) -> Iterator[Outcome]:
-    """That request breaks no other documented rule of its provider, such as those on lone surrogates and on altered
-    or unsigned thinking."""
-    return _refusals(view, "refused")
+def _same(request: Request) -> Iterator[Outcome]:
+    differing = {each.label for each in request.differences}
+    yield from (HELD for label in request.expected.owed_to_model if label not in differing)
+    yield from difference_outcomes(
+        request, ("doubled", "role", "changed", "arguments", "result", "quoted", "invisible")
+    )
+    yield from _stays_cleared(request)
+
+
+def _stays_cleared(request: Request) -> Iterator[Outcome]:
+    expected = request.expected
+    commands = [turn.at for turn in expected.recovery.earlier if not turn.number and turn.end.normal]
+    if not commands or expected.last_request is None or expected.damaged:
+        return
+    _, asked_at, before = expected.last_request
+    cleared = {turn.number for turn in expected.turns if turn.at < commands[-1]}
+    back = [label for label in request.context.messages if label.turn in cleared and label.kind != "thought"]
+    # With no request since the command, only the control can say what it cleared.
+    back = [label for label in back if label not in before.copies or asked_at < commands[-1]]
+    contexts = control_contexts(request)
+    new = [label for label in back if not contexts or label not in contexts[0].copies]
+    if back:
+        names = listed([f"the {label.describe()}" for label in new or back])
+        breach = Broken(f"The model again gets what a command had cleared: {names}.", request.at, kind="cleared")
+        yield from unless_habit(expected.view, request.turn.number, breach, lambda _: not new)
+
+
+def difference_outcomes(request: Request, kinds: Collection[DifferenceKind]) -> Iterator[Outcome]:
+    """An outcome for each difference of these kinds."""
+    habits = cache(lambda: _habits(request))
+    view = request.expected.view
+
+    def outcomes(each: Difference) -> Iterator[Outcome]:
+        breach = Broken(
+            each.message, request.at, kind=each.kind, turns=[each.label.turn], only_a_warning=each.kind in _WARNINGS
+        )
+        # An agent that ages a message shortens it first and drops it later.
+        ways = {(each.label, each.kind), (each.label, "missing")}
+        return unless_habit(view, request.turn.number, breach, lambda _: bool(ways & habits()))
+
+    differences = [each for each in request.differences if each.kind in kinds]
+    if differences and _summarised_to_fit(request):
+        yield from [_TO_FIT] * len(differences)
+    else:
+        yield from (outcome for each in differences for outcome in outcomes(each))
+
+
+def _habits(request: Request) -> set[tuple[Label, str]]:
+    """The differences from the expected request that the control has too."""
+    before, owed = request.expected.context, request.expected.owed_to_model
+    return {(each.label, each.kind) for later in control_contexts(request) for each in before.differences(later, owed)}

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.events import Abandoned
 from acp_recovery.history.expected import Expected
 from acp_recovery.history.session_requests import Recovery
 from acp_recovery.protocol.jsonrpc import NOT_FOUND, dig
 from acp_recovery.protocol.updates import ReplayComplete, State, Text, ToolUpdate
 from acp_recovery.rules.agent.basis import IN_V2, LOADING, RESUMING
-from acp_recovery.rules.rule import HELD, Broken, Outcome, agent_rule
+from acp_recovery.rules.hangs import passing_hangs
+from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
 from acp_recovery.text import excerpt
 
 
@@ -18,7 +20,11 @@ from acp_recovery.text import excerpt
 )
 def load_succeeds(view: AgentView) -> Iterator[Outcome]:
     """Loading or resuming a session that has a finished turn answers with success, in time. It never fails as a
-    whole. A second load, or a second live owner, may be refused."""
+    whole. A second load, or a second live owner, may be refused. An agent that no longer starts has failed too."""
+    for at, event in enumerate(view.events):
+        if isinstance(event, Abandoned) and event.culprit == "agent" and at > view.first_fault:
+            message = f"The agent could not be used again after the fault. {excerpt(event.reason, 400)}"
+            yield Broken(message, at, kind="start", quote=event.reason.partition("\n")[0])
     for expected in view.expectations:
         if not (expected.neighbour_damaged or _silent_after_a_miss(view, expected.recovery)):
             yield from load_outcomes(expected)
@@ -32,9 +38,15 @@ def _silent_after_a_miss(view: AgentView, recovery: Recovery) -> bool:
 
 def load_outcomes(expected: Expected) -> Iterator[Outcome]:
     recovery = expected.recovery
-    if recovery.succeeded or (recovery.contested and recovery.error is not None):
-        yield from [HELD] if expected.turns else []
-    elif expected.turns and not (recovery.error is not None and expected.erased):
+    if not expected.turns:
+        return
+    if recovery.succeeded:
+        yield HELD
+    elif recovery.error is not None and recovery.contested:
+        yield Excused("The agent refused a session that a live connection already had.")
+    elif recovery.error is not None and expected.erased:
+        yield Excused("The fault left no finished turn in the store, so the session was a miss.")
+    else:
         yield _failure(recovery.method, recovery)
 
 
@@ -46,6 +58,17 @@ def _failure(subject: str, recovery: Recovery) -> Broken:
     if recovery.timed_out:
         return Broken(f"{subject} was not answered in time.", recovery.at, kind="timeout")
     return Broken(f"{subject} was never answered: the connection ended.", recovery.at, kind="disconnected")
+
+
+@agent_rule(
+    severity="warning",
+    harm="Now and then the user waits for ever. A machine that was very busy can cause this too.",
+    fix="Look in the history's first attempt for what the agent was waiting on, such as a lock or a race at its start.",
+)
+def no_hang(view: AgentView) -> Iterator[Outcome]:
+    """Nothing times out, not even once. A timeout that happens again is an error of the rule that it breaks."""
+    yield from passing_hangs(view.events)
+    yield from (HELD for recovery in view.recoveries if recovery.response is not None)
 
 
 @agent_rule(

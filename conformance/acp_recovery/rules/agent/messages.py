@@ -3,21 +3,24 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.comparing import difference, likeness, words
 from acp_recovery.history.expected import Expected, Message
 from acp_recovery.history.notices import notices
 from acp_recovery.history.session_requests import Recovery
-from acp_recovery.history.transcript import Transcript, unmarked
-from acp_recovery.rules.agent.basis import LOADING, RESTART_IN_V1, RESUMING
-from acp_recovery.rules.rule import HELD, Broken, Outcome, agent_rule
+from acp_recovery.history.transcript import OWN_ROLES, Transcript, unmarked
+from acp_recovery.protocol.updates import Text
+from acp_recovery.rules.agent.basis import LOADING, RESTART_IN_V1
+from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
 from acp_recovery.scenario.markers import Label, labels_in
+from acp_recovery.scenario.texts import LINK_NAME
 from acp_recovery.text import excerpt, listed
 
-# White space, control characters and ASCII punctuation may be trimmed or escaped on the way. The rest must stay.
-_WORD = re.compile(r"[^\s\x00-/:-@\[-`{-\x9f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff\ufffd]+")
-_ROLES = {"user": "user", "answer": "agent", "thought": "thought"}
+_WARNED = Excused("The agent said that it could not store the turn on a full disk.")
+_REFERENCE = re.compile(rf"(?<!\S)\S*?(?:{re.escape(LINK_NAME)}|data:image)\S*")
+_MOST_WORDS = 4
 
 
 @agent_rule(
@@ -27,7 +30,8 @@ _ROLES = {"user": "user", "answer": "agent", "thought": "thought"}
     spec_when=RESTART_IN_V1,
 )
 def replay_whole(view: AgentView) -> Iterator[Outcome]:
-    """Every owed user and agent message is replayed, from its first marker to its last."""
+    """Every owed user and agent message is replayed whole, with no word, line or punctuation added, lost or moved.
+    Text that only comes back escaped is a warning."""
     for expected in view.replays:
         if not expected.neighbour_damaged:
             yield from replay_outcomes(expected)
@@ -46,23 +50,43 @@ def replay_outcomes(expected: Expected) -> Iterator[Outcome]:
         elif seen is None:
             missing.append(message)
         elif not seen.begins or (message.whole and not seen.ends):
-            yield Broken(f"The {message.label.describe()} is replayed cut short.", seen.first.at, kind="cut-short")
-        elif len(seen.begins) == 1 and (word := _lost_word(message.text, shown.said(message.label))):
-            changed = f'The {message.label.describe()} is replayed changed: it lacks "{excerpt(word, 40)}".'
-            yield Broken(changed, seen.begins[0].at, kind="changed", quote=word)
+            yield Broken(
+                f"The {message.label.describe()} is replayed cut short.",
+                seen.first.at,
+                kind="cut-short",
+                turns=[message.label.turn],
+            )
+        elif len(seen.begins) == 1 and message.text and message.whole:
+            yield _compared(message, shown.said(message.label), seen.first.at)
         else:
             yield HELD
     if missing:
         names = listed([f"the {message.label.describe()}" for message in missing])
         share = f"{len(missing)} of {len(expected.messages)}"
-        yield Broken(f"The replay lacks {share} owed messages: {names}.", at, kind="missing")
+        yield Broken(
+            f"The replay lacks {share} owed messages: {names}.",
+            at,
+            kind="missing",
+            turns={message.label.turn for message in missing},
+        )
+    for turn in expected.warned_turns:
+        yield from [_WARNED] * (Label("user", turn.number) not in shown.markers)
+
+
+def _compared(message: Message, replayed: str, at: int) -> Outcome:
+    like = likeness(replayed, *filter(None, [message.text, message.original]))
+    if like in ("same", "invisible"):
+        return HELD
+    how = "escaped" if like == "escaped" else "changed"
+    said = f"The {message.label.describe()} is replayed {how}. {difference(message.text, replayed)}"
+    return Broken(said, at, kind=how, turns=[message.label.turn], only_a_warning=like == "escaped")
 
 
 def _lost_word(original: str, replayed: str) -> str | None:
     if original in replayed:
         return None
-    joined, position = "".join(_WORD.findall(replayed)), 0
-    for word in _WORD.findall(original):
+    joined, position = "".join(words(replayed)), 0
+    for word in words(original):
         position = joined.find(word, position)
         if position < 0:
             return str(word)
@@ -73,16 +97,43 @@ def _lost_word(original: str, replayed: str) -> str | None:
 @agent_rule(
     harm="Answers stand before their questions.",
     fix="Replay in the order of the conversation, not by timestamp, id or role.",
-    spec=f"{LOADING}; {RESUMING}",
 )
 def replay_ordered(view: AgentView) -> Iterator[Outcome]:
-    """Owed messages come in the order in which they happened."""
+    """Owed messages come in the order in which they happened, and each call stands in its place among them."""
     for expected in view.replays:
         markers = expected.recovery.shown.markers
         firsts = [(m, min(markers[m.label].begins)) for m in expected.messages if _begun(m, expected.recovery.shown)]
         for (before, position_before), (after, position) in pairwise(firsts):
             message = f"The {after.label.describe()} is replayed before the {before.label.describe()}."
-            yield Broken(message, position.at) if position < position_before else HELD
+            turns = [before.label.turn, after.label.turn]
+            yield Broken(message, position.at, turns=turns) if position < position_before else HELD
+        yield from _calls_in_place(expected, {message.label: position.at for message, position in firsts})
+
+
+def _calls_in_place(expected: Expected, replayed_at: dict[Label, int]) -> Iterator[Outcome]:
+    """A call may stand where the model made it, or where the agent showed it live."""
+    for turn, following in zip_longest(expected.turns, expected.turns[1:]):
+        around = [
+            Label("user", turn.number),
+            *(Label("answer", turn.number, reply) for reply in sorted(set(turn.replies))),
+        ]
+        around += [Label("user", following.number)] if following else []
+        for label, live in turn.live_calls.items():
+            call = expected.recovery.shown_calls.get(label)
+            if call is None or call.by_place_alone or label in expected.damaged or label not in turn.reply_of:
+                continue
+            for other in (other for other in around if other in replayed_at):
+                made_later = other.turn == turn.number and (other.kind == "user" or other.part <= turn.reply_of[label])
+                seen = turn.live.markers.get(other)
+                later = call.at > replayed_at[other]
+                if later != made_later and (seen is None or later != (live.at > seen.first.at)):
+                    message = (
+                        f"The {label.describe()} is replayed {'after' if later else 'before'} the {other.describe()}."
+                    )
+                    yield Broken(message, call.at, kind="call", turns=[turn.number])
+                    break
+            else:
+                yield HELD
 
 
 def _begun(message: Message, shown: Transcript) -> bool:
@@ -94,7 +145,8 @@ def _begun(message: Message, shown: Transcript) -> bool:
     fix="Replay each entry once, and replace a session's listeners on a load instead of adding to them.",
 )
 def replay_once(view: AgentView) -> Iterator[Outcome]:
-    """No message comes twice in a replay, or twice in a later live turn."""
+    """No message comes twice in a replay, or twice in a later live turn. In v2, the chunks of a message that the
+    client may hold already follow an update that clears it."""
     # `prompt-idempotent` reports a retried prompt that was inserted twice.
     retried = {Label("user", turn.number) for turn in view.turns if turn.repeats}
     for expected in view.replays:
@@ -108,10 +160,27 @@ def replay_once(view: AgentView) -> Iterator[Outcome]:
             # A message that came twice while live, as after a retry, may be replayed as it was shown.
             twice = len(positions) > 1 and bool(message.text)
             repeated = f"The {message.label.describe()} is replayed {len(positions)} times."
-            yield Broken(repeated, positions[1].at, kind="message") if twice else HELD
+            yield Broken(repeated, positions[1].at, kind="message", turns=[message.label.turn]) if twice else HELD
         yield from _repeated_calls(expected)
+        yield from _uncleared(view, recovery) if recovery.version > 1 else ()
     for expected in view.expectations:
         yield from _doubled_live(expected.recovery)
+
+
+def _uncleared(view: AgentView, recovery: Recovery) -> Iterator[Outcome]:
+    earlier = [each.replay for each in view.recoveries if each.session == recovery.session and each.at < recovery.at]
+    updates = (
+        update for shown in (*earlier, *(turn.live for turn in recovery.earlier)) for _, update, _ in shown.updates
+    )
+    held = {update.message_id for update in updates if isinstance(update, Text)} - {None}
+    for at, update, _ in recovery.replay.updates:
+        if isinstance(update, Text) and update.message_id in held:
+            if update.replaces:
+                held.remove(update.message_id)
+            elif update.text:
+                message = "A message that the client may still hold is replayed in chunks, and not cleared first."
+                yield Broken(message, at, kind="uncleared")
+                return
 
 
 def _repeated_calls(expected: Expected) -> Iterator[Outcome]:
@@ -142,17 +211,26 @@ def roles_kept(view: AgentView) -> Iterator[Outcome]:
     """No marker is replayed under another role. Unmarked agent text, such as a notice, is allowed."""
     # A reply that was asked for twice may once have been taken for something else, such as a summary in mid turn.
     served = Counter(Label("answer", turn.number, reply) for turn in view.turns for reply in turn.replies)
-    for recovery in (expected.recovery for expected in view.replays):
+    for expected in view.replays:
+        recovery = expected.recovery
         live = {
             (label, role) for t in recovery.earlier for label, seen in t.live.markers.items() for role in seen.roles
         }
         for label, seen in recovery.shown.markers.items():
             if label.kind == "aside" or label.turn not in recovery.past or served[label] > 1:
                 continue
-            own = _ROLES.get(label.kind)
+            # A notice may quote what is left of a damaged record.
+            if label in expected.damaged and not (seen.begins and seen.ends):
+                continue
+            own = OWN_ROLES.get(label.kind)
             wrong = (each for each in seen.begins + seen.ends if each.role != own and (label, each.role) not in live)
             if first := next(wrong, None):
-                yield Broken(f"The {label.describe()} is replayed as {first.role} text.", first.at, kind=first.role)
+                yield Broken(
+                    f"The {label.describe()} is replayed as {first.role} text.",
+                    first.at,
+                    kind=first.role,
+                    turns=[label.turn],
+                )
             else:
                 yield HELD
 
@@ -160,7 +238,7 @@ def roles_kept(view: AgentView) -> Iterator[Outcome]:
 @agent_rule(
     severity="warning",
     harm="The user takes what is left for the whole conversation.",
-    fix="Say what was lost: in a notice, in agent text or under _meta.",
+    fix="Say what was lost: in agent text, under _meta, or in a notice if the client offers session.notices.",
 )
 def loss_reported(view: AgentView) -> Iterator[Outcome]:
     """When content is gone, the replay says so: it holds `_meta`, a notice or text that an undamaged replay lacks."""
@@ -193,11 +271,11 @@ def loss_reported(view: AgentView) -> Iterator[Outcome]:
     fix="Mark what you add to the model's context, and leave it out of the replay.",
 )
 def nothing_invented(view: AgentView) -> Iterator[Outcome]:
-    """The replay shows no unmarked user text that the user did not send."""
+    """The replay shows no unmarked user text that the user did not send, also beside an attachment."""
     for expected in view.replays:
         recovery = expected.recovery
         commands = [turn.prompt.lstrip("/") for turn in recovery.earlier if not turn.number]
-        attached = {turn.number for turn in recovery.earlier if turn.has_attachments}
+        attached = {turn.number for turn in recovery.earlier if turn.attachments}
         # What is left of a damaged record, or stands for a prompt that was refused, cannot be told from an invention.
         unclear = any(label.kind == "user" for label in expected.damaged)
         unclear |= any(
@@ -205,10 +283,16 @@ def nothing_invented(view: AgentView) -> Iterator[Outcome]:
         )
         for role, at, text in recovery.replay.runs():
             labels = labels_in(text)
-            if role != "user" or any(label.turn in attached or label.kind not in ("user", "aside") for label in labels):
+            if role != "user" or any(label.kind not in ("user", "aside") for label in labels):
                 continue
             rest = unmarked(text)
-            if not _WORD.search(rest) or any(command in rest for command in commands):
+            # `details-kept` reports an attachment that comes back as its name, its address or a word or two.
+            stands_in = (
+                any(label.turn in attached for label in labels) and len(words(_REFERENCE.sub("", rest))) <= _MOST_WORDS
+            )
+            if not words(rest) or stands_in or any(command in rest for command in commands):
                 yield HELD
             elif not unclear:
                 yield Broken(f'The replay has the user say "{excerpt(rest, 100)}".', at, quote=excerpt(rest, 100))
+            else:
+                yield Excused("The text may be what is left of a damaged or refused prompt.")

@@ -10,9 +10,9 @@ from acp_recovery.protocol.settings import chosen_by, current_settings
 from acp_recovery.rules.agent.context import context_outcomes
 from acp_recovery.rules.agent.loading import load_outcomes
 from acp_recovery.rules.agent.messages import replay_outcomes
-from acp_recovery.rules.rule import HELD, Broken, Outcome, agent_rule
+from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
 from acp_recovery.scenario.markers import Label, labels_in
-from acp_recovery.text import excerpt
+from acp_recovery.text import excerpt, quoted
 
 _PLACES = {"replay": "the replay", "context": "the model's context"}
 
@@ -20,7 +20,6 @@ _PLACES = {"replay": "the replay", "context": "the model's context"}
 @agent_rule(
     harm="One conversation leaks into another, or takes another down with it.",
     fix="Key all that you store and cache by session, and read only the session that is asked for.",
-    needs_control=True,
 )
 def sessions_apart(view: AgentView) -> Iterator[Outcome]:
     """Nothing of one session shows in another, and damage to one leaves another whole."""
@@ -44,11 +43,15 @@ def sessions_apart(view: AgentView) -> Iterator[Outcome]:
         despite_damage += replay_outcomes(expected) if expected.neighbour_damaged else ()
     for expected, at, request in view.contexts:
         # A system prompt may hold a memory that is meant to cross sessions.
-        labels = [label for kind, text in request.parts if kind != "system" for label in labels_in(text)]
+        labels = [label for part in request.parts if part.kind != "system" for label in labels_in(part.text)]
         yield leak(expected.recovery.session, labels, "context", at)
-        despite_damage += context_outcomes(expected, at, request) if expected.neighbour_damaged else ()
+        despite_damage += context_outcomes(expected) if expected.neighbour_damaged else ()
     for outcome in despite_damage:
-        yield outcome and replace(outcome, message=f"Only another session was damaged. {outcome.message}")
+        yield (
+            replace(outcome, message=f"Only another session was damaged. {outcome.message}")
+            if isinstance(outcome, Broken)
+            else outcome
+        )
 
 
 @agent_rule(
@@ -57,7 +60,9 @@ def sessions_apart(view: AgentView) -> Iterator[Outcome]:
     spec='v2 Prompt Lifecycle, "Retrying a prompt"',
 )
 def prompt_idempotent(view: AgentView) -> Iterator[Outcome]:
-    """In v2, a prompt that is retried with its `idempotencyKey` after a drop or a restart is inserted once."""
+    """In v2, a prompt that is retried with its `idempotencyKey` after a drop or a restart is inserted once, and
+    answered with the first one's `messageId`."""
+    yield from (outcome for turn in view.turns if turn.repeats for outcome in _retry_answered(view, turn, turn.repeats))
     for retry in (turn for turn in view.turns if turn.repeats and turn.end.accepted):
         label = Label("user", retry.number)
         twice = f"The {label.describe()} was retried with its key, and is now twice in"
@@ -69,6 +74,21 @@ def prompt_idempotent(view: AgentView) -> Iterator[Outcome]:
         for _, at, request in view.contexts:
             if at > retry.at and (times := markers_in(request).count(label.begin)):
                 yield Broken(f"{twice} the model's context.", at, kind="context") if times > 1 else HELD
+
+
+def _retry_answered(view: AgentView, retry: PlayedTurn, first: PlayedTurn) -> Iterator[Outcome]:
+    label = Label("user", retry.number)
+    retried = f"The {label.describe()} was retried with its key, and"
+    before = [each.recovery for each in view.replays if first.at < each.recovery.at < retry.at]
+    if (error := retry.end.error) is not None:
+        yield Broken(f"{retried} {excerpt(retry.end.describe())}", retry.last_at, kind="error", quote=error.message)
+    elif retry.timed_out and not retry.end.accepted:
+        yield Broken(f"{retried} was not answered in time.", retry.at, kind="timeout")
+    # An agent may forget a key together with its message.
+    elif retry.end.accepted and first.end.message_id and any(label in each.shown.markers for each in before):
+        ids = f"Expected {quoted(first.end.message_id)}. Came {quoted(retry.end.message_id)}."
+        same = retry.end.message_id == first.end.message_id
+        yield HELD if same else Broken(f"{retried} got another messageId. {ids}", retry.last_at, kind="id")
 
 
 @agent_rule(
@@ -90,7 +110,7 @@ def settings_kept(view: AgentView) -> Iterator[Outcome]:
         for _, _, raw in recovery.between(recovery.at, turn.until).updates:
             said |= current_settings(raw)
         if any(said.get(name, value) != value for name, value in chosen.items()):
-            yield HELD
+            yield Excused("The settings were reset, and the response says so.")
         elif reverted := _reverted(recovery.earlier, choices, turn):
             what, now = reverted
             message = f"After {recovery.method}, {what} is {now} again, as before the settings were chosen"

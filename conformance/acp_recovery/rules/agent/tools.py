@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.expected import Expected, markers_in
-from acp_recovery.history.session_requests import Recovery
+from acp_recovery.history.session_requests import NEVER, Recovery
 from acp_recovery.history.transcript import ShownCall
 from acp_recovery.protocol.updates import ToolUpdate
-from acp_recovery.rules.rule import HELD, Broken, Outcome, agent_rule
+from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
 from acp_recovery.scenario.markers import Label
 from acp_recovery.text import excerpt, listed
 
@@ -31,14 +31,19 @@ def nothing_pending(view: AgentView) -> Iterator[Outcome]:
             elif label is not None and _still_running(view, recovery, label, call):
                 later = recovery.between(recovery.at, recovery.next_prompt_at).calls[call.call_id]
                 yield HELD if later.settled else _pending(later, label, "although its tool has ended", "tool-ended")
-            elif _was_created(recovery, call):
+            elif _was_created(recovery, call) or recovery.version > 1 or "alone" in view.stray_updates:
                 yield _pending(call, label, f"after {recovery.method} returned")
 
 
 def _pending(call: ShownCall, label: Label | None, when: str, kind: str = "") -> Broken:
     turn = f" from turn {label.turn}" if label else ""
     status = excerpt(call.status or "pending (no status)", 40)
-    return Broken(f"Tool call {call.describe()}{turn} is still {status} {when}.", call.last_at, kind=kind)
+    return Broken(
+        f"Tool call {call.describe()}{turn} is still {status} {when}.",
+        call.last_at,
+        kind=kind,
+        turns=[label.turn] if label else (),
+    )
 
 
 def _was_created(recovery: Recovery, call: ShownCall) -> bool:
@@ -63,27 +68,26 @@ def _still_running(view: AgentView, recovery: Recovery, label: Label, call: Show
     fix="When a call is not replayed, drop its result too.",
 )
 def no_orphan_update(view: AgentView) -> Iterator[Outcome]:
-    """From a recovery on, no update names a tool call that the connection was never shown. In v2 the first update
-    that sets anything creates the call, and must say what it is.
-    A client that resumes with no replay keeps what it was shown before."""
+    """From a recovery on, no update names a tool call that the connection was never shown, unless the agent's live
+    turns do the same. A client that resumes with no replay keeps what it was shown before. In v2 any update creates
+    its call, so one that never gets a title is only a warning."""
     recoveries = [expected.recovery for expected in view.expectations if expected.recovery.succeeded]
     for recovery in {(r.connection, r.session): r for r in reversed(recoveries)}.values():
-        shown = set() if recovery.replays else {call_id for turn in recovery.earlier for call_id in turn.live.calls}
-        firsts: dict[str, tuple[int, ToolUpdate]] = {}
-        for at, update, _ in recovery.stream:
-            if isinstance(update, ToolUpdate) and update.call_id not in shown:
-                first = firsts.get(update.call_id)
-                if first is None or (recovery.version > 1 and _only_resets(first[1])):
-                    firsts[update.call_id] = at, update
-        for at, update in firsts.values():
-            if at > recovery.at:
-                orphan = f'An update names tool call "{excerpt(update.call_id, 60)}", which was never shown.'
-                yield HELD if update.creates else Broken(orphan, at)
-
-
-def _only_resets(update: ToolUpdate) -> bool:
-    """Whether the update only clears fields, as a v2 replay may do before it describes a call."""
-    return all(value is None for name, value in update.fields.items() if name not in ("sessionUpdate", "toolCallId"))
+        kept = [turn for turn in recovery.earlier if not recovery.replays or turn.connection == recovery.connection]
+        shown = {call_id for turn in kept for call_id in turn.live.calls}
+        in_turn = {call.call_id: [label.turn] for label, call in recovery.shown_calls.items()}
+        for call_id, (at, stray) in recovery.between(recovery.at, NEVER).stray_updates(shown).items():
+            name, turns = f'"{excerpt(call_id, 60)}"', in_turn.get(call_id, ())
+            if stray is None or (stray == "early" and recovery.version > 1):
+                yield HELD
+            elif stray in view.stray_updates:
+                yield Excused("The agent's live turns update a call in the same way, with no fault.")
+            elif recovery.version > 1:
+                yield Broken(
+                    f"Tool call {name} is shown with no title.", at, kind="no-title", turns=turns, only_a_warning=True
+                )
+            else:
+                yield Broken(f"An update names tool call {name}, which was never shown.", at, turns=turns)
 
 
 @agent_rule(
@@ -106,7 +110,11 @@ def tools_replayed(view: AgentView) -> Iterator[Outcome]:
         yield from [HELD] * (len(judged) - len(missing))
         if missing:
             at = expected.recovery.last_at
-            yield Broken(f"The replay lacks {len(missing)} of {len(judged)} tool calls, from {listed(missing)}.", at)
+            yield Broken(
+                f"The replay lacks {len(missing)} of {len(judged)} tool calls, from {listed(missing)}.",
+                at,
+                turns=set(lacking),
+            )
 
 
 @agent_rule(
@@ -130,10 +138,14 @@ def outcome_kept(view: AgentView) -> Iterator[Outcome]:
             if label in expected.calls and was and was.settled:
                 changed = (call.status == "completed") != (was.status == "completed")
                 message = f"{subject}, but was {was.status} live."
-                yield Broken(message, call.last_at, kind=str(call.status)) if changed else HELD
+                yield Broken(message, call.last_at, kind=str(call.status), turns=[label.turn]) if changed else HELD
             elif not _tool_finished(view, label) and not (was and was.status == "completed"):
                 message = f"{subject}, but its tool never finished."
-                yield Broken(message, call.last_at, kind="unfinished") if call.status == "completed" else HELD
+                yield (
+                    Broken(message, call.last_at, kind="unfinished", turns=[label.turn])
+                    if call.status == "completed"
+                    else HELD
+                )
 
 
 def _tool_finished(view: AgentView, label: Label) -> bool:
@@ -153,7 +165,7 @@ def no_rerun(view: AgentView) -> Iterator[Outcome]:
         if len(runs) > asked:
             wanted = "once" if asked == 1 else f"{asked} times"
             message = f"The tool of turn {label.turn} ran {len(runs)} times, but the model asked for it {wanted}."
-            yield Broken(message, runs[asked].entered_at)
+            yield Broken(message, runs[asked].entered_at, turns=[label.turn])
         else:
             yield HELD
 

@@ -1,0 +1,160 @@
+"""Rules on whether a session can be carried on: its turns are answered, and the provider accepts its requests."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Literal
+
+from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.events import Control
+from acp_recovery.history.expected import Expected
+from acp_recovery.history.session_requests import PlayedTurn
+from acp_recovery.rules.agent.habits import unless_habit
+from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
+from acp_recovery.scenario.steps import SECOND_TRY
+from acp_recovery.text import excerpt
+
+_TOO_LARGE = Excused("The agent did not take a large message, with no fault to cause that.")
+_TOOLS_CAME_LATE = Excused("The test tool was not yet there in the first turn, and ran in the next.")
+
+
+@agent_rule(
+    harm="The conversation can be read, but not carried on.",
+    fix="On a load, restore all that session/new sets up: the model, the MCP servers, and an idle state.",
+)
+def session_continues(view: AgentView) -> Iterator[Outcome]:
+    """A prompt reaches the model and its answer comes back, and after a recovery the tools that worked before still
+    work. A turn that fails with no fault before it is a warning if the session works again after a restart."""
+    recovered = {each.recovery.next_turn: each for each in view.expectations}
+    for turn in _judged_turns(view):
+        # `context-paired` and `context-accepted` report a refused request.
+        if turn.faults or any(request.unpaired or request.refused for _, request in turn.asked):
+            continue
+        subject = f"After {recovered[turn].recovery.method}, turn" if turn in recovered else "Turn"
+        subject = f"{subject} {turn.number}"
+        if not turn.answered:
+            yield from _blamed(view, turn, _unanswered(view, subject, turn), lambda _: False)
+        elif turn in recovered:
+            yield from _tools_work(recovered[turn], subject, turn)
+
+
+def _judged_turns(view: AgentView) -> Iterator[PlayedTurn]:
+    """The turns that must work. Once one has failed, the next failures of its session tell nothing new."""
+    next_turns = {expected.recovery.next_turn for expected in view.expectations}
+    dead: set[str] = set()
+    for turn in view.turns:
+        # Format 1 does not say which turns an agent was free to refuse.
+        if turn.number and turn.loaded and not turn.repeats and (view.has_whole_texts or turn in next_turns):
+            if turn.answered or turn.session not in dead:
+                yield turn
+            failed = not (turn.answered or turn.faults or turn.large)
+            dead = dead | {turn.session} if failed else dead - {turn.session}
+
+
+def _blamed(
+    view: AgentView, turn: PlayedTurn, breach: Broken, is_habit: Callable[[Control], bool]
+) -> Iterator[Outcome]:
+    """What to make of a turn that went wrong. That depends on whether a fault came before it."""
+    control = view.controls.get(turn.number)
+    if turn.large and (turn.at < view.first_fault or (control is not None and not control.answered)):
+        yield _TOO_LARGE
+    elif turn.at > view.first_fault:
+        for outcome in unless_habit(view, turn.number, breach, is_habit):
+            yield (
+                replace(outcome, message=outcome.message + _afterwards(view, turn))
+                if isinstance(outcome, Broken)
+                else outcome
+            )
+    elif not (turn.answered or turn.faults):
+        alive = any(later.answered for later in _later_turns(view, turn))
+        yield replace(breach, message=breach.message + _afterwards(view, turn), only_a_warning=alive)
+
+
+def _later_turns(view: AgentView, turn: PlayedTurn) -> list[PlayedTurn]:
+    later = (each for each in view.turns if each.at > turn.at and each.number)
+    return [each for each in later if each.session == turn.session or each.number == turn.number + SECOND_TRY]
+
+
+def _afterwards(view: AgentView, turn: PlayedTurn) -> str:
+    restarted = [later for later in _later_turns(view, turn) if later.connection != turn.connection]
+    if turn.answered or not restarted:
+        return ""
+    return f" After a restart the session {'works again' if restarted[0].answered else 'is still dead'}."
+
+
+def _unanswered(view: AgentView, subject: str, turn: PlayedTurn) -> Broken:
+    def broken(how: str, kind: str, quote: str = "") -> Broken:
+        return Broken(f"{subject} {how}", turn.last_at, kind=kind, quote=quote, turns=[turn.number])
+
+    if not turn.end.over and turn.timed_out:
+        return broken("did not end in time.", "timeout")
+    if not turn.end.over:
+        status = view.exit_statuses.get(turn.process)
+        ended = "the connection did" if status is None else f"the agent exited with status {status}"
+        return broken(f"never ended: {ended}.", "disconnected")
+    if not turn.end.normal:
+        error, ending = turn.end.error, f"{excerpt(turn.end.describe()).rstrip('.')}."
+        return broken(
+            ending, *((f"error{error.code}", error.message) if error else ("stopped", str(turn.end.stop_reason)))
+        )
+    said = excerpt(turn.live.text["agent"], 120)
+    told = f' The agent said "{said}".' if said else ""
+    if turn.main_requests or not turn.scripted:
+        return broken(f"never showed the model's answer.{told}", "no-answer", said)
+    if turn.asked:
+        return broken("asked the model, but without its prompt.", "no-prompt")
+    return broken(f"never reached the model.{told}", "no-request", said)
+
+
+def _tools_work(expected: Expected, subject: str, turn: PlayedTurn) -> Iterator[Outcome]:
+    view = expected.view
+    before = [earlier for earlier in expected.recovery.earlier if earlier.planned_calls and earlier.finished]
+    if not (turn.planned_calls and turn.finished and before and view.tool_ran(before[-1])) or view.tool_ran(turn):
+        yield HELD
+    elif any(map(view.tool_ran, expected.recovery.turns)):
+        # The runner gives a second turn to an agent whose MCP servers were still connecting.
+        yield from (HELD, _TOOLS_CAME_LATE)
+    else:
+        at = turn.main_requests[0][0]
+        breach = Broken(f"{subject} no longer offers the test tool to the model.", at, kind="tool-not-offered")
+        if any(request.offers_test_tool for _, request in turn.main_requests):
+            breach = Broken(f"{subject} called the test tool, but it never ran.", at, kind="tool-not-run")
+        second = turn.number + SECOND_TRY
+        number = second if second in view.session_of_turn else turn.number
+        yield from unless_habit(view, number, breach, lambda control: not control.tools_ran)
+
+
+def _refusals(view: AgentView, kind: Literal["unpaired", "refused"]) -> Iterator[Outcome]:
+    def is_habit(control: Control) -> bool:
+        return any(getattr(request, kind) for request in control.requests)
+
+    recovered = {each.recovery.next_turn: each.recovery.method for each in view.expectations}
+    for turn in _judged_turns(view):
+        which = f"after {recovered[turn]}" if turn in recovered else f"of turn {turn.number}"
+        for at, request in turn.asked:
+            if reasons := getattr(request, kind):
+                breach = Broken(
+                    f"A provider would refuse the request {which}: {excerpt(reasons[0])}", at, quote=reasons[0]
+                )
+                yield from _blamed(view, turn, breach, is_habit)
+            elif turn in recovered and request.reply is not None:
+                yield from [HELD] * (kind == "refused" or any(part.kind == "call" for part in request.parts))
+
+
+@agent_rule(
+    harm="The provider answers 400 to this and every later prompt, so the session is dead.",
+    fix="When you rebuild the context, give each call one result and drop each result that has no call.",
+)
+def context_paired(view: AgentView) -> Iterator[Outcome]:
+    """In a request to the model each tool call has exactly one result, where the provider wants it, and each
+    result has a call."""
+    return _refusals(view, "unpaired")
+
+
+@agent_rule(
+    harm="The provider answers 400 to this and every later prompt, so the session is dead.",
+    fix="Send no null or empty text, cut text on character boundaries, and send thinking back signed or not at all.",
+)
+def context_accepted(view: AgentView) -> Iterator[Outcome]:
+    """A request breaks no other documented rule of its provider, such as those on null or empty content, on lone
+    surrogates, and on altered or unsigned thinking."""
+    return _refusals(view, "refused")

@@ -1,0 +1,22 @@
+"""What each level needs beyond scenarios that do not fail, so that neither a skip nor an excuse can earn one."""
+
+from collections.abc import Collection
+
+from acp_recovery.scenario.steps import Level
+
+# One scenario of each group must have passed.
+CORE_SCENARIOS: dict[Level, list[tuple[str, ...]]] = {
+    "restart": [("restart-clean",)],
+    "crash": [("kill-after-turn",), ("kill-during-tool",)],
+    "damage": [("body-missing", "body-truncated")],
+}
+_CORE_RULES = ("load-succeeds", "replay-whole", "session-continues", "context-whole")
+_MORE_RULES = {"kill-during-tool": ("no-rerun", "context-paired")}
+
+
+def rules_not_shown(scenario: str, held: Collection[str], *, replayed: bool) -> list[str]:
+    """The rules that must hold at least once in this scenario for it to pass, and never did."""
+    if not any(scenario in group for groups in CORE_SCENARIOS.values() for group in groups):
+        return []
+    needed = (*_CORE_RULES, *_MORE_RULES.get(scenario, ()))
+    return [rule for rule in needed if rule not in held and (replayed or rule != "replay-whole")]
