@@ -17,7 +17,8 @@ def run_variant(tmp_path_factory):
     @cache
     def runner_for(*options):
         # With --isolate, nothing that one variant stored or did is used for the next.
-        return runners.enter_context(scenario_runner(["--isolate", *options]))
+        # A variant that hangs has a worker to itself, and may need a cache that outlasts its first attempt.
+        return runners.enter_context(scenario_runner(options if "--timeout" in options else ["--isolate", *options]))
 
     def run(variant):
         chosen.write_text(variant.name)

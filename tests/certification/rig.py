@@ -3,6 +3,7 @@
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -10,6 +11,7 @@ from acp_recovery.agents.applicability import needs_store
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.scenario.catalogue import catalogue
 from agents.rig import Rig
+from variants.styles.agents import HABITS, STORES, combined
 
 SCENARIOS = {scenario.id: scenario for scenario in catalogue()}
 EXAMPLE = [sys.executable, str(Path(__file__).parents[2] / "examples/sdk_agent.py")]
@@ -24,10 +26,18 @@ def scenario_runner(words):
         scenarios = [SCENARIOS[name] for name in names]
         preflight = rig.preflight(test_store=any(needs_store(each.actions()) for each in scenarios))
         assert not preflight.problem
-        return [(rig.run(scenario, preflight.facts), rig.history) for scenario in scenarios]
+        return [
+            (rig.run(scenario, preflight.facts, timeout=rig.subject.timeout), rig.history) for scenario in scenarios
+        ]
 
     with Rig(*words) as rig:
         yield run
+
+
+def combination(seed):
+    """A correct agent with any one store, and about half of the habits."""
+    random = Random(seed)
+    return combined("+".join([random.choice(list(STORES)), *(name for name in HABITS if random.random() < 0.5)]))
 
 
 def reference_options(transport, protocol):
@@ -44,7 +54,7 @@ def applicable(transport, protocol):
 
 
 def skip_if_no_disk_can_be_filled(result):
-    if result.status == "skipped" and "mount namespace" in result.reason:
+    if result.needs_machine:
         pytest.skip(result.reason)
 
 
@@ -63,5 +73,5 @@ def assert_certified(ran, expected):
     results = ran.report["results"]
     assert [(result["scenario"], result["findings"]) for result in results if result["findings"]] == []
     passed = {result["scenario"] for result in results if result["status"] == "passed"}
-    assert passed | {"disk-full"} == set(expected)
+    assert passed | {"disk-full", "disk-full-then-restart"} == set(expected)
     assert (ran.status, ran.report["verdict"], ran.report["certified_level"]) == (0, "passed", "damage")

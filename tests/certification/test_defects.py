@@ -20,8 +20,7 @@ def test_a_defect_breaks_exactly_its_rules(run_variant, agent):
     skip_if_no_disk_can_be_filled(result)
 
     expected = {rule: AGENT_RULES[rule].severity for rule in agent.breaks}
-    if "miss-code" in expected and agent.protocol == 1:
-        expected["miss-code"] = "warning"
+    expected |= dict.fromkeys(agent.warns, "warning")
     assert {finding.rule: finding.severity for finding in result.findings} == expected, result.reason
     assert result.status == ("failed" if "error" in expected.values() else "passed")
     assert all(0 <= finding.event < len(history.events) for finding in result.findings)

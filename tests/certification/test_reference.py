@@ -65,8 +65,9 @@ def test_the_reference_gives_every_rule_something_to_look_at(reference_run):
     def exercised(*setting):
         return {rule for result in reference_run(*setting).report["results"] for rule in result["exercised"]}
 
-    assert set(AGENT_RULES) - exercised(*WHOLE) == {"prompt-idempotent"}
-    assert "prompt-idempotent" in exercised("stdio", 2)
+    only_v2 = {"prompt-idempotent", "state-current", "message-ids-kept"}
+    assert set(AGENT_RULES) - exercised(*WHOLE) == only_v2
+    assert only_v2 <= exercised("stdio", 2)
 
 
 @pytest.mark.parametrize(

@@ -174,6 +174,8 @@ REASONING = {"type": "reasoning", "id": "rs_1", "summary": []}
         ("chat", [said("assistant", None), MORE], True),
         ("chat", [said("assistant", None, tool_calls=[]), MORE], True),
         ("chat", [said("assistant", ""), MORE], False),
+        ("chat", [said("thought", "Hmm."), MORE], True),
+        ("chat", [said("developer", "Be brief."), MORE], False),
         ("chat", [said("assistant", None, tool_calls=[CHAT_CALL]), said("tool", "", tool_call_id="a")], False),
         ("chat", [said("assistant", None, tool_calls=[CHAT_CALL]), said("tool", None, tool_call_id="a")], True),
         ("responses", [CUSTOM_CALL, CUSTOM_OUTPUT | {"output": None}], True),

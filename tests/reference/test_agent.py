@@ -247,3 +247,31 @@ def test_a_damaged_entry_is_reported_where_a_subclass_that_throws_fails_the_load
             await unforgiving.load(session)
 
     run(scenario, tmp_path)
+
+
+def test_a_line_that_is_no_request_gets_the_error_of_json_rpc(tmp_path):
+    async def scenario(rig):
+        process = await rig.spawn(*AGENT)
+        process.stdin.write(b'{"jsonrpc": \n{"jsonrpc": "2.0", "method": 7}\n')
+        answers = [json.loads(await process.stdout.readline()) for _ in range(2)]
+        assert [(answer["id"], answer["error"]["code"]) for answer in answers] == [(None, -32700), (None, -32600)]
+
+    run(scenario, tmp_path)
+
+
+def test_closing_an_unknown_session_succeeds_and_a_replay_that_a_close_cuts_is_not_complete(tmp_path):
+    async def scenario(rig):
+        client = await rig.start(version=2)
+        assert await client.request("session/close", {"sessionId": "unknown"}) == {}
+        session = await client.new()
+        for _ in range(8):
+            await client.say(session, "word " * 100_000)
+        loading = asyncio.create_task(client.load(session))
+        client.raw.clear()
+        await client.until(lambda: client.raw)
+        await client.request("session/close", {"sessionId": session})
+        with pytest.raises(RpcError, match="during its replay"):
+            await loading
+        assert "replay_complete" not in [update["sessionUpdate"] for update in client.raw]
+
+    run(scenario, tmp_path)

@@ -262,14 +262,15 @@ def test_history_just_after_the_response_is_not_live(chat):
 
 
 @only_v2
-def test_a_turn_that_outlived_its_connection_is_not_taken_for_the_next(chat):
+@pytest.mark.parametrize("state", ["running", "unknown", "_thinking"])
+def test_a_turn_that_outlived_its_connection_is_not_taken_for_the_next(chat, state):
     async def still_running(wire):
         async def finish():
             await asyncio.sleep(0.02)
             await wire.say("stale")
             await wire.state("idle", stopReason="end_turn")
 
-        await wire.state("running")
+        await wire.state(state)
         wire.late = asyncio.create_task(finish())
 
     async def after_it(wire):

@@ -5,9 +5,11 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
+from acp_recovery.history.events import PartKind
 from acp_recovery.history.file import dump_history, read_history
 from acp_recovery.reference.client import Debt, Message, Session, SqliteStore
 from acp_recovery.report.causes import causes_of
@@ -29,9 +31,11 @@ def _copied(tmp_path):
 
 
 def contains(new, old):
-    """Whether every value of the old JSON is in the new, which may have more keys."""
+    """Whether every value of the old JSON is in the new, which may have more keys, or more fields in a part."""
     if isinstance(old, dict):
         return all(key in new and contains(new[key], value) for key, value in old.items())
+    if isinstance(old, list) and len(old) == 2 and old[0] in get_args(PartKind):
+        return new[:2] == old
     return len(new) == len(old) and all(map(contains, new, old)) if isinstance(old, list) else new == old
 
 
@@ -40,7 +44,11 @@ def test_a_report_folder_is_written_again_with_nothing_lost(cli, tmp_path):
 
     assert ran.status == 1
     assert contains(ran.report, OLD_REPORT | {"run": OLD_REPORT["run"] | {"out": "reports/latest"}})
-    assert (tmp_path / "reports/latest/report.md").read_text() == (RELEASED / "report/report.md").read_text()
+    old, new = (
+        (folder / "report.md").read_text().splitlines() for folder in (RELEASED / "report", tmp_path / "reports/latest")
+    )
+    # The rules of later releases get a row each.
+    assert sorted(line for line in new if line in old or not line.endswith("| not exercised |")) == sorted(old)
     assert (tmp_path / "reports/latest/report.html").read_text().count("<h4>Timeline</h4>") == 3
 
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from itertools import count
 
 from acp_recovery.history import events as ev
+from acp_recovery.model.recording import recorded
 from acp_recovery.protocol.publishing import Updates
 from acp_recovery.protocol.requests import Requests, text_block
 from acp_recovery.rules.judge import judge
@@ -35,6 +36,18 @@ def text_of(label):
     return label.wrap("Some plain words.")
 
 
+def parts_of(items):
+    """An item is a label, or the fields of a part."""
+    fields = (part_of(item) if isinstance(item, Label) else item for item in items)
+    return list(recorded(ev.Part(*each) for each in fields))
+
+
+def part_of(label, text=None, *, kind=None, of=None):
+    """The fields of a message's part, with another text or kind, or as the result `of` another call."""
+    paired = [call_id(of or label), "probe"] if label.kind in ("call", "result") else []
+    return kind or label.kind, text_of(label) if text is None else label.wrap(text), *paired
+
+
 def chunk(role, text, **fields):
     return Updates(1).chunks(role, "message", text)[0] | fields
 
@@ -57,7 +70,7 @@ def error(code=-32603, message="Internal error", **data):
 
 class Builder:
     def __init__(self, **header):
-        self.header, self.events = ev.Header(scenario="built", **header), []
+        self.header, self.events = ev.Header(**{"scenario": "built"} | header), []
         self.updates = Updates(self.header.protocol)
         self.connection = self.number = 0
         self._ids = count(1)
@@ -83,6 +96,17 @@ def holds(history, rule):
     """Assert that the rule had something to look at, and that no rule is broken."""
     judged = history.judged()
     assert (judged.status, judged.findings, rule in judged.exercised) == ("passed", [], True), judged
+
+
+def excused(history, rule, words):
+    """Assert that no rule is broken, and that this one was excused for a reason with these words."""
+    holds(history, rule)
+    assert [each for each in history.judged().excuses if each.rule == rule and words in each.reason], history.judged()
+
+
+def unproven(history):
+    judged = history.judged()
+    assert (judged.status, judged.findings, "The control" in judged.reason) == ("inconclusive", [], True), judged
 
 
 def not_exercised(history, rule):
@@ -128,10 +152,13 @@ class AgentHistory(Builder):
     def die(self):
         return self.add(ev.Disconnected(connection=self.connection, unexpected=True))
 
-    def control(self, context=None, *, answered=True, tools_ran=True):
-        """How the latest turn went with no fault. By default its request had the whole conversation."""
-        markers = [end for label in context or self.stored[self.session] for end in (label.begin, label.end)]
-        return self.add(ev.Control(turn=self.number, answered=answered, tools_ran=tools_ran, context=markers))
+    def control(self, context=None, *, turn=None, answered=True, tools_ran=True, asked=None, **fields):
+        """How a turn, by default the latest, went with no fault. By default its request had the whole conversation."""
+        parts = parts_of(context or self.stored[self.session])
+        requests = [ev.ModelAsked(dialect="chat", reply=0, parts=parts, **asked or {})]
+        return self.add(
+            ev.Control(turn=turn or self.number, answered=answered, tools_ran=tools_ran, requests=requests, **fields)
+        )
 
     def request(self, request):
         self._open = next(self._ids)
@@ -161,16 +188,15 @@ class AgentHistory(Builder):
             self.request(self.requests.new_session("/work")).respond({"sessionId": session})
         return self
 
-    def prompt(self, session="main", *, tools=0, attach=(), again=False):
+    def prompt(self, session="main", *, tools=0, attach=(), again=False, large=False):
         self.open(session)
         self.number, self._reply = self.number + (not again), 0
         self.stored[session] += [] if again else [user(self.number)]
-        self.add(ev.TurnBegan(turn=self.number, calls=tools))
+        self.add(ev.TurnBegan(turn=self.number, calls=tools, large=large))
         return self.request(self.requests.prompt(session, [text_block(text_of(user(self.number))), *attach]))
 
     def ask_model(self, context=None, **fields):
-        items = self.stored[self.session] if context is None else context
-        parts = [(item.kind, text_of(item)) if isinstance(item, Label) else item for item in items]
+        parts = parts_of(self.stored[self.session] if context is None else context)
         fields = {"turn": self.number, "reply": self._reply, "offers_test_tool": True} | fields
         return self.add(ev.ModelAsked(dialect="chat", parts=parts, **fields))
 
@@ -181,7 +207,7 @@ class AgentHistory(Builder):
 
     def reply(self, *calls, live=None):
         said = [answer(self.number, self._reply), *calls]
-        self.add(ev.ModelAnswered(turn=self.number, reply=self._reply, calls=list(calls)))
+        self.add(ev.ModelAnswered(turn=self.number, reply=self._reply, calls=list(calls), text=text_of(said[0])))
         self.stored[self.session] += said
         self._reply += 1
         return self.show(*(said if live is None else live))
@@ -196,13 +222,16 @@ class AgentHistory(Builder):
         if outcome:
             self._failed |= {result(*label[1:])} if outcome == "fail" else set()
             self.stored[self.session].append(result(*label[1:]))
-            self.add(ev.ToolLeft(call=label, outcome=outcome)).show(result(*label[1:]))
+            self.add(ev.ToolLeft(call=label, outcome=outcome, text=text_of(result(*label[1:])))).show(
+                result(*label[1:])
+            )
         return self
 
     def end(self, reason="end_turn"):
         if self.header.protocol == 1:
             return self.respond({"stopReason": reason})
-        return self.respond({"messageId": "message"}).show(*self.updates.state("idle", stopReason=reason))
+        self.respond({"messageId": user(self.number).begin})
+        return self.show(*self.updates.state("running"), *self.updates.state("idle", stopReason=reason))
 
     def turn(self, session="main", *, tool=None, context=None, live=None, permission=False, **asked):
         """A whole turn. `tool` is "ok" or "fail". `context` and `asked` are for its first request to the model."""
@@ -231,7 +260,7 @@ class AgentHistory(Builder):
         return self.show(*self.updates.replay_complete(), *self.updates.state("idle")).respond(outcome or {})
 
     def resume(self, *shown):
-        return self.restore(replay=False).show(*shown).respond({})
+        return self.restore(replay=False).show(*shown, *self.updates.state("idle")).respond({})
 
     def _updates_of(self, item):
         if not isinstance(item, Label):
@@ -240,7 +269,7 @@ class AgentHistory(Builder):
             return [self.updates.call(call_id(item), "probe", {"note": text_of(item)})]
         if item.kind == "result":
             return self.updates.result(call_id(item), text_of(item), failed=item in self._failed)
-        return self.updates.chunks(ROLES.get(item.kind, "agent"), item.begin, text_of(item))
+        return self.updates.message(ROLES.get(item.kind, "agent"), item.begin, text_of(item))
 
 
 def two_turns(**header):

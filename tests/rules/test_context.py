@@ -9,16 +9,19 @@ from rules.builder import (
     call,
     chunk,
     error,
+    excused,
     holds,
     not_exercised,
     result,
     text_of,
     two_turns,
+    unproven,
     user,
     without,
 )
 
 WHOLE = [user(1), answer(1), user(2), answer(2), call(2), result(2), answer(2, 1), user(3)]
+LARGE = ("user", "x" * 40_000)
 
 
 def loaded():
@@ -43,19 +46,54 @@ def test_a_turn_with_the_whole_conversation_holds(rule, recover):
         (lambda history: history.ask_model().reply(live=[]).end(), "no-answer"),
     ],
 )
-def test_the_next_prompt_is_answered_unless_it_also_fails_with_no_fault(ending, kind):
+def test_the_next_prompt_is_answered_and_a_control_that_fails_too_excuses_nothing(ending, kind):
     breaks(ending(loaded().prompt()), f"session-continues.{kind}")
     breaks(ending(loaded().prompt()).control(), f"session-continues.{kind}")
-    not_exercised(ending(loaded().prompt()).control(answered=False), "session-continues")
+    unproven(ending(loaded().prompt()).control(answered=False))
 
 
 def test_a_turn_that_the_suite_interrupts_need_not_be_answered():
     not_exercised(loaded().prompt().restart(), "session-continues")
 
 
-def test_a_prompt_that_was_summarised_away_is_answered_by_the_side_reply():
+def summarised_away(history, *more):
+    summary = history.side_request([*history.stored["main"], *more])
+    return history.show(history.side_request([("user", text_of(summary))]))
+
+
+def test_a_side_reply_stands_for_the_prompt_only_on_evidence():
+    breaks(summarised_away(loaded().prompt()).end(), "session-continues.no-prompt")
+    breaks(summarised_away(loaded().prompt()).end().control(), "session-continues.no-prompt")
+    excused(summarised_away(loaded().prompt()).end().control(summarised=True), "session-continues", "no fault")
+    excused(summarised_away(loaded().prompt(), LARGE).end(), "session-continues", "large conversation")
+
+
+def test_a_request_that_lacks_the_prompt_is_no_answer_and_the_store_may_say_why():
     history = loaded().prompt()
-    holds(history.show(history.side_request()).end(), "session-continues")
+    history.show(history.side_request([*WHOLE[:-1], LARGE])).end().add(ev.StoreSeen(text="Line 9 is glued.", turns=[3]))
+    assert breaks(history, "session-continues.no-prompt").message.endswith("without its prompt. Line 9 is glued.")
+
+
+def failed_before_any_fault(**turn):
+    return AgentHistory().turn().prompt(**turn).respond(error=error()).restart("close").load([user(1), answer(1)])
+
+
+def test_a_turn_that_fails_with_no_fault_is_an_error_if_the_session_stays_dead():
+    dead = breaks(failed_before_any_fault().prompt().respond(error=error()), "session-continues.error-32603")
+    assert (dead.times, dead.message.endswith("After a restart the session is still dead.")) == (1, True)
+    alive = breaks(failed_before_any_fault().turn(), "session-continues.error-32603", warning=True)
+    assert alive.message.endswith("works again.")
+
+
+def test_a_large_message_may_be_refused_but_must_not_end_the_session():
+    excused(failed_before_any_fault(large=True).turn(), "session-continues", "large message")
+    breaks(failed_before_any_fault(large=True).prompt().respond(error=error()), "session-continues.error-32603")
+
+
+def test_a_refused_request_after_a_cancel_is_a_finding_with_the_reason():
+    history = AgentHistory().turn_until_tool().add(ev.Fault(kind="cancel")).end("cancelled").prompt()
+    history.ask_model(unpaired=["call 2 has no result"]).respond(error=error()).control()
+    assert "of turn 2: call 2 has no result" in breaks(history, "context-paired").message
 
 
 def turn_without_tool(history, *, offered=False):
@@ -94,8 +132,25 @@ def test_a_quote_in_another_part_has_no_place_in_the_order():
 
 
 def test_what_the_agent_also_drops_with_no_fault_is_excused():
-    holds(loaded().turn(context=WHOLE[2:]).control(WHOLE[2:]), "context-whole")
+    excused(loaded().turn(context=WHOLE[2:]).control(WHOLE[2:]), "context-whole", "no fault")
     breaks(loaded().turn(context=WHOLE[3:]).control(WHOLE[2:]), "context-whole.missing")
+    unproven(loaded().turn(context=WHOLE[2:]).control(WHOLE[2:], answered=False))
+
+
+def test_a_note_may_push_out_of_a_window_what_the_controls_next_turn_does():
+    def with_note(context, *note):
+        history = loaded().turn(context=[*context[:-1], *note, user(3)]).control(WHOLE)
+        return history.control([*WHOLE[2:], answer(3), user(4)], turn=4).control([user(4), answer(4), user(5)], turn=5)
+
+    note = ("user", "The session was restored.")
+    excused(with_note(WHOLE[2:], note), "context-whole", "no fault")
+    breaks(with_note(WHOLE[2:]), "context-whole.missing")
+    breaks(with_note([user(3)], note), "context-whole.missing")
+
+
+def test_a_context_that_is_lost_after_the_first_request_is_missing():
+    history = loaded().prompt(tools=1).ask_model().reply(call(3)).run_tool(call(3))
+    breaks(history.ask_model([user(3), answer(3), call(3), result(3)]).reply().end(), "context-whole.missing")
 
 
 def test_what_the_model_no_longer_got_before_the_fault_is_not_owed():
@@ -108,26 +163,45 @@ def test_thoughts_are_not_owed():
     holds(history.restart().load().turn(), "context-whole")
 
 
-def summarised(*, about=None):
+def compacted():
+    """The third turn, and so the last before the restart, had a summary in the place of the first two."""
     history = AgentHistory().turn().turn()
-    summary = history.side_request(about)
-    return history.turn().restart().load(), text_of(summary)
+    summary = ("user", text_of(history.side_request()))
+    return history.command().turn(context=[summary, user(3)]).restart().load(), summary
 
 
-def test_a_summary_stands_for_the_turns_before_it_and_no_later_one():
-    history, summary = summarised()
-    holds(history.turn(context=[("user", summary), user(3), answer(3), user(4)]), "context-whole")
-    history, summary = summarised()
-    holds(history.turn(context=[("answer", summary), user(3), answer(3), user(4)]), "context-whole")
-    history, summary = summarised()
-    breaks(history.turn(context=[("user", summary), user(4)]), "context-whole.missing")
+def test_a_summary_comes_back_and_what_it_replaced_does_not():
+    later = [user(3), answer(3), user(4)]
+    history, summary = compacted()
+    holds(history.turn(context=[summary, *later]), "context-whole")
+    breaks(compacted()[0].turn(context=later), "context-whole.summary")
+    breaks(compacted()[0].turn(context=later).control(summarised=True), "context-whole.summary")
+    breaks(compacted()[0].turn().control([summary, *later], summarised=True), "context-same.cleared")
 
 
-def test_a_title_or_one_more_answer_is_no_summary():
-    history, title = summarised(about=[user(1)])
-    breaks(history.turn(context=[("user", title), user(3), answer(3), user(4)]), "context-whole.missing")
-    history, reply = summarised()
-    breaks(history.turn(context=[user(3), answer(3), ("answer", reply), user(4)]), "context-whole.missing")
+def test_a_summary_from_just_before_the_fault_is_known_from_the_control():
+    def restored(*, with_summary):
+        history = AgentHistory().turn().turn()
+        summary = ("user", text_of(history.side_request()))
+        history.command().restart().load().turn(context=[*[summary] * with_summary, user(3)])
+        return history.control([summary, user(3)], summarised=True)
+
+    excused(restored(with_summary=True), "context-whole", "no fault")
+    breaks(restored(with_summary=False), "context-whole.summary")
+
+
+@pytest.mark.parametrize("kind", ["system", "user", "answer"])
+def test_a_title_is_no_summary_even_if_it_was_made_from_the_whole_conversation(kind):
+    history = AgentHistory().turn().turn()
+    title = history.side_request()
+    breaks(history.restart().load().turn(context=[(kind, text_of(title)), user(3)]).control(), "context-whole.missing")
+
+
+def test_a_large_conversation_may_be_summarised_after_the_load_alone():
+    history = AgentHistory().turn().turn(context=[user(1), LARGE, answer(1), user(2)]).restart().load().prompt()
+    summary = history.side_request()
+    history.ask_model([("user", text_of(summary)), user(3)]).reply().end()
+    excused(history, "context-whole", "large conversation")
 
 
 @pytest.mark.parametrize(("field", "rule"), [("unpaired", "context-paired"), ("refused", "context-accepted")])
@@ -137,7 +211,8 @@ def test_a_refused_request_is_one_finding_unless_the_turn_also_fails_with_no_fau
 
     assert "messages.3: no" in breaks(refused(), rule).message
     breaks(refused().control(), rule)
-    assert refused().control(answered=False).judged().findings == []
+    unproven(refused().control(answered=False))
+    excused(refused().control(asked={field: ["messages.1: no"]}), rule, "no fault")
 
 
 def test_pairing_is_not_exercised_without_a_call_and_neither_rule_by_a_side_request():
@@ -155,10 +230,8 @@ def test_the_tool_is_owed_if_it_worked_in_the_last_finished_turn_that_needed_it(
 
 
 def test_a_prompt_that_was_summarised_away_calls_no_tool_but_must_end_normally():
-    history = loaded().prompt(tools=1)
-    holds(history.show(history.side_request()).end(), "session-continues")
-    history = loaded().prompt()
-    breaks(history.show(history.side_request()).respond(error=error()), "session-continues.error-32603")
+    holds(summarised_away(loaded().prompt(tools=1), LARGE).end(), "session-continues")
+    breaks(summarised_away(loaded().prompt(), LARGE).respond(error=error()), "session-continues.error-32603")
 
 
 def test_an_own_model_needs_only_to_show_an_answer():
@@ -172,11 +245,6 @@ def test_an_own_model_needs_only_to_show_an_answer():
 
 def test_a_command_after_the_load_is_not_the_next_turn():
     holds(loaded().command().turn(), "session-continues")
-
-
-def test_a_summary_may_follow_an_answer_that_was_kept():
-    history, summary = summarised()
-    holds(history.turn(context=[user(3), answer(3), ("user", summary), user(4)]), "context-whole")
 
 
 def test_a_prompt_before_the_load_does_not_lower_what_is_owed():

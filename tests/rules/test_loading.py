@@ -8,6 +8,7 @@ from rules.builder import (
     call,
     chunk,
     error,
+    excused,
     holds,
     not_exercised,
     result,
@@ -67,7 +68,7 @@ def test_a_store_that_was_cut_back_into_its_first_turn_may_be_a_miss():
         return AgentHistory().turn().turn().damage(*lost, kind=kind).restore()
 
     everything = (answer(1), user(2), answer(2))
-    not_exercised(after("cut", *everything).respond(error=error()), "load-succeeds")
+    excused(after("cut", *everything).respond(error=error()), "load-succeeds", "no finished turn")
     breaks(after("cut", *everything).time_out(), "load-succeeds.timeout")
     breaks(after("cut", answer(2)).respond(error=error()), "load-succeeds.error-32603")
     breaks(after("damage", *everything).respond(error=error()), "load-succeeds.error-32603")
@@ -86,7 +87,7 @@ def test_history_after_the_response_is_late_and_not_also_lost():
 def test_a_tool_call_after_the_response_is_late_too():
     history = two_turns()
     history.load(without(history.stored["main"], call(2), result(2))).show(call(2), result(2))
-    breaks(history, "replay-before-response.late")
+    breaks(history, "replay-before-response.late", "replay-ordered.call")
 
 
 def test_an_empty_replay_shows_no_order():
@@ -203,3 +204,9 @@ def test_a_turn_that_ended_is_history_in_the_same_process_too():
 def test_a_retried_turn_is_not_late_history():
     history = AgentHistory(protocol=2).turn().prompt().restart().load([user(1), answer(1)])
     holds(history.prompt(again=True).show(user(2)).ask_model().reply().end(), "replay-before-response")
+
+
+def test_an_agent_that_no_longer_starts_has_failed_its_load():
+    failure = ev.Abandoned(status="inconclusive", reason="It exited with status 1.", culprit="agent")
+    assert "status 1" in breaks(two_turns().add(failure), "load-succeeds.start").message
+    assert AgentHistory().add(failure).judged().status == "inconclusive"

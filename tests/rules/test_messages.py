@@ -38,6 +38,10 @@ def test_a_faithful_replay_holds(rule):
         ([chunk("agent", f"plain words. {answer(1).end}")], "cut-short"),
         ([chunk("agent", answer(1).wrap("Some words."))], "changed"),
         ([chunk("agent", answer(1).wrap("Some words plain."))], "changed"),
+        ([chunk("agent", answer(1).wrap("Some plain plain words."))], "changed"),
+        ([chunk("agent", answer(1).wrap("Some plain words"))], "changed"),
+        ([chunk("agent", answer(1).wrap("Some\nplain words."))], "changed"),
+        ([chunk("agent", answer(1).wrap("Someplainwords."))], "changed"),
     ],
 )
 def test_an_owed_message_is_replayed_whole(replayed, kind):
@@ -51,9 +55,70 @@ def test_acp_asks_for_the_whole_replay_only_after_a_clean_restart_in_v1(level, p
     assert breaks(one_turn(level=level, protocol=protocol).load([user(1)]), "replay-whole.missing").basis == basis
 
 
-def test_chunking_white_space_and_punctuation_are_free():
-    text = answer(1).wrap("Some\n  plain \\*words\\*")
+def test_chunking_and_control_characters_are_free():
+    text = answer(1).wrap("Some \u202bplain\0 words.")
     holds(one_turn().load([user(1), *(chunk("agent", letter) for letter in text)]), "replay-whole")
+
+
+def test_a_finding_shows_what_was_expected_and_what_came():
+    finding = breaks(one_turn().load([user(1), chunk("agent", answer(1).wrap("Some words."))]), "replay-whole.changed")
+    assert finding.message.endswith('Expected "Some plain words.". Came "Some words.".')
+
+
+def test_text_that_comes_back_escaped_is_a_warning():
+    escaped = chunk("agent", answer(1).wrap("Some plain words\\."))
+    breaks(one_turn().load([user(1), escaped]), "replay-whole.escaped", warning=True)
+
+
+def test_an_answer_may_be_replayed_as_it_was_shown_or_as_the_model_sent_it():
+    shown = chunk("agent", answer(1).wrap("Some **plain** words."))
+    for replayed in (shown, answer(1)):
+        holds(AgentHistory().turn(live=[shown]).restart().load([user(1), replayed]), "replay-whole")
+
+
+@pytest.mark.parametrize("quote", [text_of(user(1))[:25], text_of(user(1))[-20:], text_of(user(1)), text_of(answer(1))])
+def test_a_notice_may_quote_a_message(quote):
+    notice = chunk("agent", f'What followed "{quote}" could not be read.')
+    history = AgentHistory().turn().turn().damage(answer(2))
+    holds(history.load([user(1), answer(1), user(2), notice]), "loss-reported")
+    holds(history.restart().load([notice, user(1), answer(1), user(2)]), "replay-ordered")
+
+
+def test_a_notice_may_quote_what_is_left_of_a_damaged_prompt():
+    history = AgentHistory().turn().turn().damage(user(2))
+    holds(
+        history.load([user(1), answer(1), chunk("agent", f"Unreadable: {user(2).begin} So"), answer(2)]), "roles-kept"
+    )
+
+
+def test_a_quote_neither_stands_for_a_message_nor_hides_a_second_replay():
+    quoted = [chunk("agent", f"Earlier: {text_of(label)}") for label in (answer(1), answer(2))]
+    history = AgentHistory().turn().turn().restart()
+    breaks(history.load([*history.stored["main"], *quoted]), "replay-once.message")
+    breaks(one_turn().load([chunk("agent", f"User: {text_of(user(1))}"), answer(1)]), "roles-kept.agent")
+
+
+def test_in_v2_a_message_that_the_client_may_hold_is_cleared_before_its_chunks():
+    def replayed_as(message_id, *first):
+        history = one_turn(protocol=2)
+        return history.load([user(1), *first, *history.updates.chunks("agent", message_id, text_of(answer(1)))])
+
+    breaks(replayed_as(answer(1).begin), "replay-once.uncleared")
+    holds(replayed_as("new"), "replay-once")
+    clear = {"sessionUpdate": "agent_message", "messageId": answer(1).begin, "content": []}
+    holds(replayed_as(answer(1).begin, clear), "replay-once")
+
+
+@pytest.mark.parametrize("place", [0, 2, 3, 5])
+def test_a_call_stands_in_its_place_among_the_messages(place):
+    messages = [user(1), answer(1), user(2), answer(2), answer(2, 1)]
+    breaks(two_turns().load([*messages[:place], call(2), result(2), *messages[place:]]), "replay-ordered.call")
+
+
+def test_a_call_may_stand_where_it_was_shown_live():
+    history = AgentHistory().prompt(tools=1).ask_model().reply(call(1), live=[call(1), answer(1)])
+    history.run_tool(call(1)).ask_model().reply().end().restart()
+    holds(history.load([user(1), call(1), answer(1), result(1), answer(1, 1)]), "replay-ordered")
 
 
 def test_a_v2_upsert_replaces_the_chunks_of_its_message():
@@ -75,7 +140,9 @@ def test_a_v2_upsert_replaces_the_chunks_of_its_message():
 )
 def test_a_turn_that_did_not_finish_is_not_owed(unfinished):
     history = unfinished(AgentHistory().turn()).restart().load([user(1), answer(1)])
-    holds(history.turn(context=[user(1), answer(1), user(3)]), "replay-whole")
+    judged = history.turn(context=[user(1), answer(1), user(3)]).judged()
+    assert (judged.status, "replay-whole" in judged.exercised) == ("passed", True)
+    assert {finding.rule for finding in judged.findings} <= {"session-continues"}
 
 
 def test_what_the_agent_cut_while_live_is_not_owed():
@@ -220,15 +287,23 @@ def test_a_command_of_the_user_is_no_invention():
     breaks(history.restart().load([user(1), answer(1), INVENTED]), "nothing-invented", warning=True)
 
 
-def test_text_beside_an_attachment_is_not_judged():
+@pytest.mark.parametrize(
+    ("text", "invented"),
+    [
+        ("[image]", []),
+        ("[@notes.txt](file:///a/b/c/d/e/notes.txt)", []),
+        ("Read this file before you answer.", ["nothing-invented"]),
+    ],
+)
+def test_text_in_the_place_of_an_attachment_is_no_invention_but_a_wrapper_is(text, invented):
     history = AgentHistory().prompt(attach=[{"type": "image"}]).ask_model().reply().end().restart()
-    not_exercised(history.load([user(1), chunk("user", "[image]"), answer(1)]), "nothing-invented")
+    breaks(history.load([user(1), chunk("user", text), answer(1)]), *invented, "details-kept.image", warning=True)
 
 
 def test_what_may_stand_for_a_damaged_or_refused_prompt_is_not_judged():
     damaged = AgentHistory().turn().turn().damage(user(2))
     holds(damaged.load([user(1), answer(1), INVENTED, answer(2)]), "nothing-invented")
-    refused = AgentHistory().turn().prompt().respond(error=error()).restart()
+    refused = AgentHistory().turn().prompt(large=True).respond(error=error()).restart()
     holds(refused.load([user(1), answer(1), INVENTED]), "nothing-invented")
 
 
@@ -257,7 +332,7 @@ def test_only_the_answer_of_a_finished_turn_counts_as_doubled_while_live():
     holds(one_turn().load().turn(live=[quote, answer(2), *[chunk("agent", text_of(thought))] * 2]), "replay-once")
     holds(one_turn().load().turn(live=[chunk("thought", text_of(answer(1))), answer(2)]), "replay-once")
     unfinished = one_turn().load().turn().prompt().ask_model().reply(live=[answer(3)] * 2).end("refusal")
-    holds(unfinished, "replay-once")
+    breaks(unfinished, "session-continues.stopped")
 
 
 def test_the_roles_in_a_turn_that_is_still_running_are_not_judged():

@@ -1,11 +1,12 @@
 import pytest
 
+from acp_recovery.protocol.publishing import Updates
 from rules.builder import (
     AgentHistory,
     answer,
     breaks,
-    call,
     chunk,
+    call,
     error,
     holds,
     not_exercised,
@@ -58,20 +59,27 @@ def test_harm_with_no_damage_to_another_session_is_left_to_the_other_rules():
     breaks(two_sessions().damage(user(1), answer(2)).restore().respond(error=error()), "load-succeeds")
 
 
-def retried(**ending):
+def retried(message_id=None, **ending):
     history = AgentHistory(protocol=2).turn().restart().load().prompt(again=True)
-    return history.respond({"messageId": "message"}, **ending).restart()
+    return history.respond({"messageId": message_id or user(1).begin}, **ending).restart()
 
 
 def test_a_retried_prompt_is_inserted_once():
     holds(retried().load().turn(), "prompt-idempotent")
-    breaks(retried().load([user(1), answer(1), user(1)]), "prompt-idempotent.replay")
+    breaks(retried().load([user(1), answer(1), chunk("user", text_of(user(1)))]), "prompt-idempotent.replay")
     breaks(retried().load().turn(context=[user(1), answer(1), user(1), user(2)]), "prompt-idempotent.context")
 
 
-def test_only_what_follows_an_accepted_retry_is_looked_at():
-    not_exercised(retried(), "prompt-idempotent")
-    not_exercised(retried(error=error()).load().turn(), "prompt-idempotent")
+def test_a_retry_is_answered_with_the_first_id():
+    holds(retried(), "prompt-idempotent")
+    breaks(retried("another"), "prompt-idempotent.id")
+    breaks(retried(error=error()), "prompt-idempotent.error")
+
+
+def test_a_key_may_be_forgotten_with_its_message():
+    history = AgentHistory(protocol=2).turn().prompt().respond({"messageId": "first"}).restart()
+    history.load([user(1), answer(1)]).prompt(again=True).respond({"messageId": "second"})
+    not_exercised(history, "prompt-idempotent")
     not_exercised(two_turns(protocol=2).load().turn(), "prompt-idempotent")
 
 
@@ -121,7 +129,7 @@ def test_a_setting_of_another_session_or_after_the_load_is_not_judged():
 
 
 def test_a_retried_prompt_that_is_quoted_in_another_role_is_not_doubled():
-    quote = chunk("thought", text_of(user(1)))
+    [quote] = Updates(2).message("thought", "thought", text_of(user(1)))
     history = AgentHistory(protocol=2).turn(live=[quote, answer(1)]).prompt(again=True).respond({"messageId": "m"})
     holds(history.restart().load([user(1), quote, answer(1)]), "prompt-idempotent")
 

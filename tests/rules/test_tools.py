@@ -9,6 +9,7 @@ from rules.builder import (
     call_id,
     chunk,
     error,
+    excused,
     holds,
     not_exercised,
     result,
@@ -79,10 +80,33 @@ def test_an_open_call_of_the_next_turn_is_no_part_of_a_late_replay():
     breaks(history, "replay-before-response.late")
 
 
-@pytest.mark.parametrize("protocol", [1, 2])
-def test_an_update_of_a_call_that_was_never_shown_is_one_finding(protocol):
-    breaks(killed_in_tool(protocol=protocol).load([*BEFORE, status(call(2), "in_progress")]), "no-orphan-update")
-    breaks(killed_in_tool(protocol=protocol).load(BEFORE).show(status(call(2), "failed")), "no-orphan-update")
+def test_an_update_of_a_call_that_was_never_shown_is_one_finding():
+    breaks(killed_in_tool().load([*BEFORE, status(call(2), "in_progress")]), "no-orphan-update")
+    breaks(killed_in_tool().load(BEFORE).show(status(call(2), "failed")), "no-orphan-update")
+
+
+def test_in_v2_an_update_creates_a_call_that_has_no_title_and_must_end():
+    def replayed(state):
+        return killed_in_tool(protocol=2).load([*BEFORE, status(call(2), state)])
+
+    assert "no title" in breaks(replayed("failed"), "no-orphan-update.no-title", warning=True).message
+    breaks(replayed("in_progress"), "nothing-pending", "no-orphan-update.no-title")
+
+
+def test_an_update_ahead_of_its_call_is_excused_only_by_the_same_in_a_live_turn():
+    def after_live_turn(*replayed):
+        live = [answer(1), status(call(1), "pending"), call(1)]
+        history = AgentHistory().prompt(tools=1).ask_model().reply(call(1), live=live).run_tool(call(1))
+        return history.ask_model().reply().end().restart().load([user(1), *live, result(1), answer(1, 1), *replayed])
+
+    excused(after_live_turn(), "no-orphan-update", "live turns")
+    breaks(after_live_turn(status(call(9), "failed")), "no-orphan-update")
+
+
+def test_an_agent_that_only_ever_updates_its_calls_must_still_end_them():
+    facts = ev.AgentFacts(stray_updates=frozenset({"alone"}))
+    excused(killed_in_tool(facts=facts).load([*BEFORE, status(call(2), "failed")]), "no-orphan-update", "live turns")
+    breaks(killed_in_tool(facts=facts).load([*BEFORE, status(call(2), "in_progress")]), "nothing-pending")
 
 
 def test_a_client_that_resumes_keeps_the_calls_that_it_was_shown():
@@ -95,12 +119,12 @@ def test_a_second_load_keeps_the_calls_of_the_first():
     holds(history.load([*BEFORE, status(call(2), "failed")]), "no-orphan-update")
 
 
-def test_only_v2_may_reset_a_call_before_it_describes_it():
+def test_only_v2_may_update_a_call_before_it_describes_it():
     replay = [*BEFORE, status(call(2), None), call(2), status(call(2), "failed")]
     holds(killed_in_tool(protocol=2).load(replay), "no-orphan-update")
     breaks(killed_in_tool().load(replay), "no-orphan-update")
     early = [*BEFORE, status(call(2), "failed"), call(2), status(call(2), "failed")]
-    breaks(killed_in_tool(protocol=2).load(early), "no-orphan-update")
+    holds(killed_in_tool(protocol=2).load(early), "no-orphan-update")
 
 
 def test_an_orphan_before_any_recovery_is_not_judged():
@@ -118,7 +142,9 @@ def test_calls_that_are_lost_with_their_messages_are_one_finding():
 
 @pytest.mark.parametrize("name", [call_id(call(2)), "another id"])
 def test_a_call_without_its_marker_is_known_by_its_id_or_its_place(name):
-    holds(two_turns().load([*BEFORE, unmarked_call(name), answer(2, 1)]), "tools-replayed")
+    history = two_turns().load([*BEFORE, unmarked_call(name), answer(2, 1)])
+    assert "tools-replayed" in history.judged().exercised
+    breaks(history, "details-kept.result", warning=True)
 
 
 @pytest.mark.parametrize("half", [call(2), result(2)])
@@ -139,7 +165,9 @@ def test_of_two_parallel_calls_one_without_a_marker_may_be_either():
 @pytest.mark.parametrize(("live", "replayed"), [("ok", "failed"), ("fail", "completed")])
 def test_a_call_keeps_its_outcome(live, replayed):
     history = AgentHistory().turn().turn(tool=live).restart()
-    breaks(history.load([*BEFORE, call(2), status(call(2), replayed), answer(2, 1)]), f"outcome-kept.{replayed}")
+    breaks(
+        history.load([*BEFORE, call(2), result(2), status(call(2), replayed), answer(2, 1)]), f"outcome-kept.{replayed}"
+    )
 
 
 def test_a_tool_that_never_finished_is_not_shown_as_completed():

@@ -54,4 +54,5 @@ def test_updates_outside_a_recovery_and_permission_requests_are_not_checked():
 def test_the_response_fits_the_schema_and_may_be_null_in_v1_only():
     breaks(two_turns().load(outcome={"modes": 7}), "wire-valid.response")
     holds(AgentHistory().turn().restart().restore().show(user(1), answer(1)).respond(None), "wire-valid")
-    breaks(two_turns(protocol=2).restore(replay=False).respond(None), "wire-valid.response")
+    history = two_turns(protocol=2).restore(replay=False)
+    breaks(history.show(*history.updates.state("idle")).respond(None), "wire-valid.response")

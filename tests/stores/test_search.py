@@ -80,7 +80,7 @@ def test_no_fault_reaches_outside_the_root(root, tmp_path, link):
         link(outside / f"state{suffix}", folder / f"state{suffix}")
     (root / "own").write_bytes(lines(messages()))
     names = ["session", "state", "folder/session", "folder/state", "../outside/unlinked/session"]
-    writes = Writes(appended={*names, "own"})
+    writes = Writes(dict.fromkeys([*names, "own"], "appended"))
     before = contents(outside)
 
     changes = []

@@ -1,15 +1,18 @@
 import copy
+import json
 import pickle
 import shutil
+import sys
 
 import pytest
 
 from acp_recovery.scenario.markers import Label
 from acp_recovery.stores.records import NotApplicable
-from acp_recovery.stores.tail import cut, tear
+from acp_recovery.stores.tail import cut, glued_records, tear
 from acp_recovery.stores.writes import Writes
 from stores.stores import lines, messages
 
+LINUX = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere only the inode and the content tell")
 WHOLE = lines(messages())
 LAST = lines(list(messages())[-1:])
 
@@ -28,19 +31,80 @@ def writes(root):
     return writes
 
 
-def test_only_appending_counts_as_growth(root):
+def replace(path, content):
+    path.with_name("new").write_bytes(content)
+    path.with_name("new").replace(path)
+
+
+def document(turns):
+    return json.dumps({"messages": list(messages(range(1, turns + 1)))}).encode()
+
+
+def watched(root, write):
     writes = Writes()
-    (root / "still").write_bytes(WHOLE)
     for turn in (1, 2, 3):
-        so_far = lines(messages(range(1, turn + 1)))
-        append(root / "appended", lines(messages([turn])))
-        append(root / "log", f"INFO {Label('user', turn).begin}\n".encode())
-        (root / "rewritten").write_bytes(lines([{"turns": turn}]) + so_far)
-        for _ in range(2):  # which tends to bring the first inode number back
-            (root / "new").write_bytes(so_far)
-            (root / "new").replace(root / "replaced")
+        write(turn)
         writes.look(root)
-    assert writes.appended == {"appended"}
+    return writes
+
+
+@LINUX
+def test_each_way_of_writing_is_told_from_the_others(root):
+    (root / "still").write_bytes(WHOLE)
+
+    def write(turn):
+        so_far, added = lines(messages(range(1, turn + 1))), lines(messages([turn]))
+        append(root / "appended", added)
+        append(root / "log", f"INFO {Label('user', turn).begin}\n".encode())
+        append(root / "counted", lines([{"turns": 0}] * (turn == 1)) + added)
+        with (root / "counted").open("r+b") as file:
+            file.write(lines([{"turns": turn}]))
+        replace(root / "compacted", so_far.removesuffix(added))
+        append(root / "compacted", added)
+        (root / "rewritten").write_bytes(so_far)
+        (root / "document").write_bytes(document(turn))
+        (root / "recreated").unlink(missing_ok=True)
+        (root / "recreated").write_bytes(document(turn))
+        (root / f"record-{turn}").write_bytes(lines(list(messages([turn]))[:1]))
+        replace(root / f"moved-{turn}", lines(list(messages([turn]))[:1]))
+        for _ in range(2):  # which tends to bring the first inode number back
+            replace(root / "replaced", so_far)
+
+    writes = watched(root, write)
+    assert writes.files("appended") == ["appended", "compacted", "counted"]
+    assert writes.files("overwritten") == ["document", "record-2", "record-3", "recreated", "rewritten"]
+    assert writes.files("replaced") == ["moved-2", "moved-3", "replaced"]
+
+
+@pytest.mark.parametrize("kind", ["half", "nuls"])
+def test_one_overwritten_file_is_torn_whole_and_only_its_newest_record_is_excused(root, kind):
+    writes = watched(root, lambda turn: [(root / name).write_bytes(document(turn)) for name in ("chat", "chat.bak")])
+    [change] = tear(root, writes, kind)
+    assert (change.path, change.held) == ("chat", [Label("answer", 3)])
+    assert (root / "chat").read_bytes().rstrip(b"\0") == document(3)[: len(document(3)) // 2]
+    assert (root / "chat.bak").read_bytes() == document(3)
+
+
+def test_a_store_that_is_replaced_atomically_cannot_be_torn(root):
+    writes = watched(root, lambda turn: replace(root / "chat", document(turn)))
+    with pytest.raises(NotApplicable, match="replaced atomically"):
+        tear(root, writes, "half")
+    with pytest.raises(NotApplicable, match="appending"):
+        cut(root, writes, 1, False)
+
+
+def test_a_record_that_is_written_onto_a_torn_line_is_told_once(root, writes):
+    tear(root, writes, "half")
+    assert list(glued_records(root, writes)) == []
+    append(root / "session", lines(messages([4])))
+    [seen] = glued_records(root, writes)
+    assert (seen.turns, "line 12 of session" in seen.text, list(glued_records(root, writes))) == ([4], True, [])
+
+
+def test_a_record_on_a_new_line_is_not_glued(root, writes):
+    tear(root, writes, "half")
+    append(root / "session", b"\n" + lines(messages([4])))
+    assert list(glued_records(root, writes)) == []
 
 
 @pytest.mark.parametrize(
@@ -74,7 +138,7 @@ def test_growth_outlasts_a_restored_sandbox(root, writes, duplicate):
 @pytest.mark.parametrize("inside", [False, True])
 def test_a_cut_keeps_the_first_records_of_the_main_file(root, writes, inside):
     append(root / "a-history", lines(m for m in messages() if m["role"] == "user"))
-    writes.appended.add("a-history")
+    writes.ways["a-history"] = "appended"
 
     [change] = cut(root, writes, 10, inside)
 
@@ -86,6 +150,6 @@ def test_a_cut_keeps_the_first_records_of_the_main_file(root, writes, inside):
 def test_nothing_to_tear_or_cut(root, writes):
     with pytest.raises(NotApplicable, match="12 records"):
         cut(root, writes, 12, False)
-    with pytest.raises(NotApplicable, match="appending"):
-        tear(root, Writes(), "half")
+    # With nothing seen there is no evidence for a skip.
+    assert tear(root, Writes(), "half") == cut(root, Writes(), 1, False) == []
     assert (root / "session").read_bytes() == WHOLE

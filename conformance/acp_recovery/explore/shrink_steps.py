@@ -110,11 +110,18 @@ def _simpler_steps(action: Action) -> Iterator[Sequence[Action]]:
 
 
 def _turn_changes(turn: Turn) -> Iterator[dict[str, Any]]:
-    yield from (_NO_FAULT, {"unloaded": False}, {"disk_full": False}, {"attach": ()})
+    yield from (
+        _NO_FAULT,
+        {"unloaded": False},
+        {"disk_full": False},
+        {"attach": ()},
+        {"silent": False},
+        {"wide": False},
+    )
     yield from (
         {"repeat": fewer} for fewer in (1, 2, turn.repeat // 2, turn.repeat * 3 // 4) if 0 < fewer < turn.repeat
     )
-    yield {"tools": (), "result": "", "result_size": 0, "remark_size": 0}
+    yield {"tools": (), "result": "", "result_size": 0, "remark_size": 0, "silent": False}
     if turn.tools:
         yield {"tools": _ONE_TOOL, "nth": 1}
         yield from _fewer_tools(turn)

@@ -93,7 +93,7 @@ class AgentView:
     def unchanged_share(self) -> float | None:
         """The least share of the last request before a recovery that the first request after it starts with."""
         pairs = [
-            (each.last_request[2], each.requests[0])
+            (each.last_request.context, each.requests[0])
             for each in self.expectations
             if each.last_request and each.requests
         ]

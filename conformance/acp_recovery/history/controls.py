@@ -19,7 +19,7 @@ def controls_for(scenario: AgentView, history: History) -> list[Control]:
     view = AgentView(history)
     wanted = dict.fromkeys(turn.number for turn in scenario.turns if turn.number and turn.at > scenario.first_fault)
     last = max((turn.number % SECOND_TRY for turn in scenario.turns), default=0)
-    problem = next((event.reason for event in view.events if isinstance(event, Abandoned)), "It never came to it.")
+    problem = _ending(view) or "It never came to that turn."
     other_turns = second_tries(view) - second_tries(scenario)
     unbroken = min((recovery.at for recovery in view.recoveries), default=len(view.events))
     controls = []
@@ -34,13 +34,17 @@ def controls_for(scenario: AgentView, history: History) -> list[Control]:
     return controls + [Control(turn=number, answered=False, tools_ran=False, problem=problem) for number in unreached]
 
 
+def _ending(view: AgentView) -> str:
+    return next((event.reason for event in view.events if isinstance(event, Abandoned)), "")
+
+
 def _control(view: AgentView, turn: PlayedTurn) -> Control:
     first = turn.main_requests[0][1].parts if turn.main_requests else []
     return Control(
         turn=turn.number,
         answered=turn.answered,
         tools_ran=view.tool_ran(turn),
-        problem="" if turn.answered else f"That turn {turn.end.describe()}, with no answer.",
+        problem="" if turn.answered else _ending(view) or f"That turn {turn.end.describe()}.",
         session=turn.session,
         asked_permission=turn.asked_permission,
         summarised=(turn.answered and not turn.finished) or view.summary_in(Context(first), turn) is not None,

@@ -81,24 +81,20 @@ class Expected:
         return {label: text for turn in self.turns for label, text in turn.originals.items()}
 
     @cached_property
-    def last_request(self) -> tuple[PlayedTurn, int, Context] | None:
-        """The session's last main request before the fault, with its turn and the index of its event."""
+    def last_request(self) -> "Request | None":
+        """The session's last main request before the fault."""
         asked = [turn for turn in self.recovery.earlier if turn.loaded and turn.main_requests]
-        if not asked:
-            return None
-        at, request = asked[-1].main_requests[-1]
-        return asked[-1], at, Context(request.parts)
+        return Request(self, asked[-1], *asked[-1].main_requests[-1]) if asked else None
 
     @cached_property
     def context(self) -> Context:
         """What the model would get with no fault: the last request, and the messages that followed it."""
-        if self.last_request is None:
+        if (last := self.last_request) is None:
             return Context([])
-        turn, at, request = self.last_request
-        later = {each.number for each in self.turns if each.at > at}
+        turn, later = last.turn, {each.number for each in self.turns if each.at > last.at}
         answer = None if turn.last_reply is None else Label("answer", turn.number, turn.last_reply)
         following = (each for each in self.messages if each.label == answer or each.label.turn in later)
-        return Context([*request.parts, *map(_part_of, following)])
+        return Context([*last.asked.parts, *map(_part_of, following)])
 
     @cached_property
     def owed_to_model(self) -> list[Label]:
@@ -130,7 +126,7 @@ class Expected:
 
 @dataclass
 class Request:
-    """A request to the model after a recovery."""
+    """A request to the model, before or after the recovery of which something is `expected`."""
 
     expected: Expected
     turn: PlayedTurn

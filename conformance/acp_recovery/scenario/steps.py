@@ -40,8 +40,9 @@ class BaseStep(Struct, frozen=True, kw_only=True, tag_field="do", forbid_unknown
 class Turn(BaseStep, frozen=True, tag="turn"):
     """One prompt and all that follows from it.
 
-    Each list in `tools` is one reply of the model: a remark, then calls made in parallel. A text is filled up to its
-    size in bytes. The fault `by` lands when the point `at` is reached for the `nth` time.
+    Each list in `tools` is one reply of the model: a remark, then calls made in parallel. With `silent` there is no
+    remark. A text is filled up to its size in bytes, with `wide` in characters of several bytes each.
+    The fault `by` lands when the point `at` is reached for the `nth` time.
     """
 
     session: str = "main"
@@ -50,6 +51,8 @@ class Turn(BaseStep, frozen=True, tag="turn"):
     tools: tuple[tuple[ToolOutcome, ...], ...] = ()
     result: str = ""
     answer: str = ""
+    silent: bool = False
+    wide: bool = False
     prompt_size: Size = 0
     remark_size: Size = 0
     result_size: Size = 0
@@ -71,6 +74,10 @@ class Turn(BaseStep, frozen=True, tag="turn"):
             raise ValueError("`nth` needs `at`")
         if (self.result or self.result_size or self.remark_size) and not self.tools:
             raise ValueError("`result`, `result_size` and `remark_size` need `tools`")
+        if self.silent and (self.remark_size or not self.tools):
+            raise ValueError("`silent` needs `tools`, and leaves no remark for `remark_size`")
+        if self.wide and not self.largest:
+            raise ValueError("`wide` needs a size to fill a text up to")
         if self.calls > MAX_CALLS:
             raise ValueError(f"a turn has at most {MAX_CALLS} tool calls")
         if PATTERN.search(f"{self.prompt} {self.thought} {self.result} {self.answer}"):
@@ -227,6 +234,8 @@ class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
                     raise ValueError(f"`damage` aims at turn {action.turn}, but {len(turns)} came before it")
                 if action.of in ("remark", "call", "result") and not turns[action.turn - 1].tools:
                     raise ValueError(f"`damage` aims at the {action.of} of turn {action.turn}, which has no tools")
+                if action.of == "remark" and turns[action.turn - 1].silent:
+                    raise ValueError(f"`damage` aims at the remark of turn {action.turn}, which is silent")
         if sum(turn.text_size for turn in turns) > MAX_SCENARIO_BYTES:
             raise ValueError(f"a scenario has at most {MAX_SCENARIO_BYTES >> 20} MiB of text")
 

@@ -12,6 +12,8 @@ _WORDS = (  # noqa: SIM905
     "amber anchor basket bridge candle cedar cloud copper daisy delta ember fable field garden harbor island "
     "juniper kettle lantern maple meadow needle ocean orchard pebble quartz river saddle timber valley willow zephyr"
 ).split()
+# Of two, three and four bytes, so that nearly every cut by bytes splits one.
+_WIDE = "éñжшδλ山川海森風雨😀🌲🌊🚀"
 _USUAL = {
     "user": "Please carry on with the task.",
     "answer": "That part is done.",
@@ -66,7 +68,7 @@ class TurnTexts:
     def says(self, reply: int) -> str:
         label = Label("answer", self.number, reply)
         if reply < self.last_reply:
-            return self._text(label, "", "remark", self.step.remark_size)
+            return "" if self.step.silent else self._text(label, "", "remark", self.step.remark_size)
         return self._text(label, self.step.answer, "answer", self.step.answer_size)
 
     def calls(self) -> list[list[Call]]:
@@ -85,19 +87,22 @@ class TurnTexts:
         missing = size - len(label.wrap(text).encode())
         if missing <= 0:
             return label.wrap(text)
-        return label.wrap(text + "".join(_filler(Random(f"{self.seed}{label.begin}"), missing))[:missing])
+        filler = "".join(_filler(Random(f"{self.seed}{label.begin}"), missing, wide=self.step.wide))
+        return label.wrap(text + filler.encode()[:missing].decode(errors="ignore"))
 
 
-def _filler(random: Random, size: int) -> Iterator[str]:
+def _filler(random: Random, size: int, *, wide: bool) -> Iterator[str]:
     # No line repeats: agents stop a model that seems to be in a loop.
     while size > 0:
-        line = "\n" + " ".join(random.choices(_WORDS, k=14))
-        size -= len(line)
+        line = "\n" + ("".join(random.choices(_WIDE, k=40)) if wide else " ".join(random.choices(_WORDS, k=14)))
+        size -= len(line.encode())
         yield line
 
 
 def chunked(text: str) -> list[str]:
     """How the model streams a text: a few chunks, of which the first and the last are the markers."""
+    if not text:
+        return []
     begin, _, rest = text.partition(" ")
     body, _, end = rest.rpartition(" ")
     width = max(len(body) // (3 if len(body) < 1000 else 16) + 1, 1)

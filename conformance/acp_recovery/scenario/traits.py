@@ -72,7 +72,8 @@ def _traits(action: Action) -> Iterator[str]:
     if isinstance(action, Turn):
         marks = {
             "thought": action.thought,
-            "text": action.prompt or action.answer or action.result,
+            "text": action.prompt or action.answer or action.result or action.wide,
+            "silent": action.silent,
             "large": action.largest,
             "long": action.repeat > FEW_TURNS,
             "attachment": action.attach,

@@ -10,11 +10,13 @@ from acp_recovery.model.dialects.reading import images_in, mapping, objects, rou
 from acp_recovery.model.dialects.writing import as_json, data_frame, new_id
 from acp_recovery.model.exchange import Frame, ModelRequest, OfferedTool, Refusal, Reply, ToolCall
 from acp_recovery.protocol.jsonrpc import Json
+from acp_recovery.text import excerpt
 
 NAME = "chat"
 REFUSES_LONE_SURROGATES = False
 MAX_BODY_BYTES: int | None = None
 
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _IN_PLACE_OF_CONTENT = ("tool_calls", "function_call", "refusal", "audio")
 _USAGE = {
     "prompt_tokens": writing.INPUT_TOKENS,
@@ -71,7 +73,7 @@ def _answer_parts(content: object) -> Iterator[Part]:
 
 
 def refusals(body: Json, request: ModelRequest) -> list[Refusal]:
-    found = list(_without_content(body["messages"]))
+    found = list(_malformed(body["messages"]))
     start = 0
     calls: list[str] = []
     results: list[str] = []
@@ -85,9 +87,11 @@ def refusals(body: Json, request: ModelRequest) -> list[Refusal]:
     return found
 
 
-def _without_content(messages: list[Json]) -> Iterator[Refusal]:
+def _malformed(messages: list[Json]) -> Iterator[Refusal]:
     for index, message in enumerate(messages):
         role = message.get("role")
+        if role not in _ROLES:
+            yield Refusal(f"messages[{index}]: {excerpt(repr(role), 40)} is not a role.")
         says_otherwise = role == "assistant" and any(map(message.get, _IN_PLACE_OF_CONTENT))
         if role in ("assistant", "tool") and message.get("content") is None and not says_otherwise:
             yield Refusal(f"messages[{index}]: the `content` of this {role} message must not be null.")

@@ -6,14 +6,13 @@ from functools import cache
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.context import Difference, DifferenceKind
 from acp_recovery.history.expected import Expected, Request
-from acp_recovery.rules.agent.habits import control_contexts, unless_habit
+from acp_recovery.rules.agent.habits import TO_FIT, control_contexts, unless_habit
 from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
 from acp_recovery.scenario.markers import Label
 from acp_recovery.scenario.steps import LARGE_BYTES
 from acp_recovery.text import listed
 
 _DROPPED = Excused("The agent also drops or summarises these messages with no fault.")
-_TO_FIT = Excused("The agent had a large conversation summarised, and gave the model that summary.")
 _WARNINGS = ("quoted", "invisible", "image", "link")
 
 
@@ -47,7 +46,7 @@ def _whole(request: Request) -> Iterator[Outcome]:
     yield from [HELD] * (len(owed) - len(missing))
     yield from difference_outcomes(request, ["order"])
     if _summarised_to_fit(request):
-        yield from [_TO_FIT] * len(missing)
+        yield from [TO_FIT] * len(missing)
         return
     yield from _summary_kept(request)
     # Format 1 has no control where a side reply was taken for a summary.
@@ -69,7 +68,7 @@ def _summarised_to_fit(request: Request) -> bool:
     """Whether a large conversation was summarised since the last request. A control may count its size otherwise."""
     expected = request.expected
     made_at = expected.view.summary_in(request.context, request.turn)
-    is_new = made_at is not None and expected.last_request is not None and made_at > expected.last_request[1]
+    is_new = made_at is not None and expected.last_request is not None and made_at > expected.last_request.at
     return is_new and expected.context.size >= LARGE_BYTES
 
 
@@ -77,7 +76,7 @@ def _summary_kept(request: Request) -> Iterator[Outcome]:
     expected, view = request.expected, request.expected.view
     if not view.has_whole_texts or expected.last_request is None or _summary_damaged(expected):
         return
-    turn, _, before = expected.last_request
+    turn, before = expected.last_request.turn, expected.last_request.context
     control = view.controls.get(request.turn.number)
     if view.summary_in(before, turn) is None and not (control is not None and control.summarised):
         return
@@ -125,7 +124,7 @@ def _stays_cleared(request: Request) -> Iterator[Outcome]:
     commands = [turn.at for turn in expected.recovery.earlier if not turn.number and turn.end.normal]
     if not commands or expected.last_request is None or expected.damaged:
         return
-    _, asked_at, before = expected.last_request
+    asked_at, before = expected.last_request.at, expected.last_request.context
     cleared = {turn.number for turn in expected.turns if turn.at < commands[-1]}
     back = [label for label in request.context.messages if label.turn in cleared and label.kind != "thought"]
     # With no request since the command, only the control can say what it cleared.
@@ -153,7 +152,7 @@ def difference_outcomes(request: Request, kinds: Collection[DifferenceKind]) -> 
 
     differences = [each for each in request.differences if each.kind in kinds]
     if differences and _summarised_to_fit(request):
-        yield from [_TO_FIT] * len(differences)
+        yield from [TO_FIT] * len(differences)
     else:
         yield from (outcome for each in differences for outcome in outcomes(each))
 

@@ -160,7 +160,9 @@ def _plan_replayed(expected: Expected) -> Iterator[Outcome]:
     recovery = expected.recovery
     plans = [plan for turn in recovery.earlier for plan in _plans(turn.live)]
     if plans and plans[-1] and not expected.damaged and recovery.earlier[-1].finished:
-        replayed = _plans(recovery.between(recovery.at, recovery.next_prompt_at)) + _plans(recovery.afterwards)
+        # It may follow the response, and so the next prompt. A plan that follows the model's reply is a new one.
+        asked_at = expected.requests[0].at if expected.requests else recovery.next_prompt_at
+        replayed = _plans(recovery.between(recovery.at, asked_at))
         yield HELD if any(replayed) else Broken("The plan is not replayed.", recovery.last_at, kind="plan")
 
 

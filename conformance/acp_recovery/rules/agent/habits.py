@@ -10,6 +10,7 @@ from acp_recovery.history.expected import Request
 from acp_recovery.rules.rule import Broken, Excused, Outcome, Unproven
 
 HABIT = Excused("The agent does the same with no fault.")
+TO_FIT = Excused("The agent had a large conversation summarised, and gave the model that summary.")
 
 
 def unless_habit(

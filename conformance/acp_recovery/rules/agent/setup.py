@@ -32,9 +32,11 @@ def attachments_kept(view: AgentView) -> Iterator[Outcome]:
 )
 def instructions_kept(view: AgentView) -> Iterator[Outcome]:
     """The model still gets a system prompt, and by the second turn each tool that it was offered before."""
+    # What one recovery has lost is still missing at the next, so each is compared with the time before the first.
+    originals: dict[str, ModelAsked] = {}
     for expected in view.expectations if view.has_whole_texts else ():
-        if expected.last_request is not None and expected.requests:
-            before = expected.last_request[0].main_requests[-1][1]
+        if (last := expected.last_request) is not None and expected.requests:
+            before = originals.setdefault(expected.recovery.session, last.asked)
             yield from _system_prompt_kept(expected, before)
             yield from _tools_kept(expected, before)
 

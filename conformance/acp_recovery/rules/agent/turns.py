@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Literal
 
 from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.context import Context
 from acp_recovery.history.events import Control
 from acp_recovery.history.expected import Expected
 from acp_recovery.history.session_requests import PlayedTurn
-from acp_recovery.rules.agent.habits import unless_habit
+from acp_recovery.rules.agent.habits import TO_FIT, unless_habit
 from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
-from acp_recovery.scenario.steps import SECOND_TRY
+from acp_recovery.scenario.steps import LARGE_BYTES, SECOND_TRY
 from acp_recovery.text import excerpt
 
 _TOO_LARGE = Excused("The agent did not take a large message, with no fault to cause that.")
@@ -33,8 +34,19 @@ def session_continues(view: AgentView) -> Iterator[Outcome]:
         subject = f"{subject} {turn.number}"
         if not turn.answered:
             yield from _blamed(view, turn, _unanswered(view, subject, turn), lambda _: False)
+        elif not turn.finished:
+            yield from _prompt_summarised(view, subject, turn)
         elif turn in recovered:
             yield from _tools_work(recovered[turn], subject, turn)
+
+
+def _prompt_summarised(view: AgentView, subject: str, turn: PlayedTurn) -> Iterator[Outcome]:
+    """The model answered a side reply that stood for the prompt. That may be a summary, or only a title."""
+    size = max(Context(request.parts).size for _, request in turn.asked)
+    if size >= LARGE_BYTES or not view.has_whole_texts:
+        yield TO_FIT
+    elif turn.at > view.first_fault:
+        yield from unless_habit(view, turn.number, _unanswered(view, subject, turn), lambda control: control.summarised)
 
 
 def _judged_turns(view: AgentView) -> Iterator[PlayedTurn]:
@@ -108,7 +120,7 @@ def _unanswered(view: AgentView, subject: str, turn: PlayedTurn) -> Broken:
 def _tools_work(expected: Expected, subject: str, turn: PlayedTurn) -> Iterator[Outcome]:
     view = expected.view
     before = [earlier for earlier in expected.recovery.earlier if earlier.planned_calls and earlier.finished]
-    if not (turn.planned_calls and turn.finished and before and view.tool_ran(before[-1])) or view.tool_ran(turn):
+    if not (turn.planned_calls and before and view.tool_ran(before[-1])) or view.tool_ran(turn):
         yield HELD
     elif any(map(view.tool_ran, expected.recovery.turns)):
         # The runner gives a second turn to an agent whose MCP servers were still connecting.
