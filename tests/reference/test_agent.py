@@ -1,4 +1,5 @@
 import asyncio
+import json
 import resource
 
 import pytest

@@ -122,6 +122,11 @@ def test_a_conversation_in_one_message_is_a_warning_and_beside_the_messages_an_e
     breaks(after_load([quote, *WHOLE]), "context-same.doubled")
 
 
+def test_a_message_that_a_summary_quoted_may_come_back_as_itself():
+    history = AgentHistory().turn().turn(context=[("answer", f"Earlier: {user(1).wrap('Some…')}"), answer(1), user(2)])
+    holds(history.restart().load().turn(), "context-same")
+
+
 def test_a_control_character_is_a_warning():
     breaks(
         after_load(swapped(user(1), part_of(user(1), "Some\0 plain words."))), "context-same.invisible", warning=True

@@ -148,6 +148,15 @@ def test_a_note_may_push_out_of_a_window_what_the_controls_next_turn_does():
     breaks(with_note([user(3)], note), "context-whole.missing")
 
 
+def test_a_turn_whose_prompt_is_damaged_may_be_left_out_only_where_it_would_open_the_conversation():
+    def without_turn(number):
+        history = AgentHistory().turn().turn().turn().damage(user(number)).resume()
+        return history.turn(context=[*without(history.stored["main"], answer(number)), user(4)]).control()
+
+    excused(without_turn(1), "context-whole", "opened")
+    breaks(without_turn(2).control([answer(2)]), "context-whole.missing")
+
+
 def test_a_context_that_is_lost_after_the_first_request_is_missing():
     history = loaded().prompt(tools=1).ask_model().reply(call(3)).run_tool(call(3))
     breaks(history.ask_model([user(3), answer(3), call(3), result(3)]).reply().end(), "context-whole.missing")

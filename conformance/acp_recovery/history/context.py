@@ -160,8 +160,10 @@ def _wrapper(copy: Copy) -> str:
 def _changes(before: Copy, after: Copy) -> Iterator[Difference]:
     label, name = before.span.label, before.span.label.describe()
     old, new = before.span.text, after.span.text
-    newly_quoted = after.quoted and not before.quoted
-    if newly_quoted:
+    # A message that a summary had only quoted may come back as itself.
+    if before.part.kind != label.kind == after.part.kind or (before.quoted and not after.quoted):
+        return
+    if after.quoted and not before.quoted:
         yield Difference(label, "quoted", f"The model gets the conversation quoted in one message, from the {name} on.")
     elif after.part.kind != before.part.kind:
         was, now = _PART_NAMES[before.part.kind], _PART_NAMES[after.part.kind]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
+from itertools import takewhile
 
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.context import Difference, DifferenceKind
@@ -13,6 +14,7 @@ from acp_recovery.scenario.steps import LARGE_BYTES
 from acp_recovery.text import listed
 
 _DROPPED = Excused("The agent also drops or summarises these messages with no fault.")
+_NO_PROMPT = Excused("The conversation would have opened with a turn whose prompt is damaged.")
 _WARNINGS = ("quoted", "invisible", "image", "link")
 
 
@@ -49,6 +51,9 @@ def _whole(request: Request) -> Iterator[Outcome]:
         yield from [TO_FIT] * len(missing)
         return
     yield from _summary_kept(request)
+    opening = _opening_without_prompt(request)
+    yield from (_NO_PROMPT for label in missing if label.turn in opening)
+    missing = [label for label in missing if label.turn not in opening]
     # Format 1 has no control where a side reply was taken for a summary.
     has_side_reply = any(label.kind == "aside" for label in request.context.copies)
     if not missing or (has_side_reply and not view.has_whole_texts and not view.controls):
@@ -62,6 +67,20 @@ def _whole(request: Request) -> Iterator[Outcome]:
         message = f"In turn {request.turn.number}, the model lacks {len(lost)} of {len(owed)} messages: {names}."
         breach = Broken(message, request.at, kind="missing", turns={label.turn for label in lost})
         yield from unless_habit(view, request.turn.number, breach, lambda _: False)
+
+
+def _opening_without_prompt(request: Request) -> set[int]:
+    """The turns that would open the request with no prompt, as theirs is damaged. Providers and windows want one."""
+    expected = request.expected
+    kept = {label.turn for label in request.context.messages}
+    ahead = takewhile(lambda turn: turn.number not in kept, expected.turns)
+    without_prompt = {turn.number for turn in expected.turns if Label("user", turn.number) in expected.damaged}
+    # With every prompt damaged, this would excuse forgetting all that is left.
+    return (
+        without_prompt.intersection(turn.number for turn in ahead)
+        if len(without_prompt) < len(expected.turns)
+        else set()
+    )
 
 
 def _summarised_to_fit(request: Request) -> bool:
@@ -111,12 +130,12 @@ def context_same(view: AgentView) -> Iterator[Outcome]:
 
 
 def _same(request: Request) -> Iterator[Outcome]:
+    yield from _stays_cleared(request)
     differing = {each.label for each in request.differences}
     yield from (HELD for label in request.expected.owed_to_model if label not in differing)
     yield from difference_outcomes(
         request, ("doubled", "role", "changed", "arguments", "result", "quoted", "invisible")
     )
-    yield from _stays_cleared(request)
 
 
 def _stays_cleared(request: Request) -> Iterator[Outcome]:
