@@ -310,7 +310,12 @@ class AsksForEverything(Agent):
         options = [
             {"optionId": kind, "name": kind, "kind": kind} for kind in ("allow_always", "allow_once", "reject_once")
         ]
-        calls = {"test": {"rawInput": arguments}, "shell": {"title": "make clean"}, "alike": {"title": "ffprobe a.mp4"}}
+        calls = {
+            "ahead": {"title": "Run?", "rawInput": {"command": "make clean"}},
+            "test": {"rawInput": arguments},
+            "shell": {"title": "make clean"},
+            "alike": {"title": "ffprobe a.mp4"},
+        }
         answers = {
             name: self.ask("session/request_permission", {"toolCall": {"toolCallId": name, **call}, "options": options})
             for name, call in calls.items()

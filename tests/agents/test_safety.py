@@ -48,8 +48,8 @@ def test_only_the_test_tool_is_approved_and_no_files_or_terminal_are_offered(age
     rig = agent("AsksForEverything", "TellsAll")
     rig.run(steps.Scenario(step=(steps.Turn(tools=(("ok",),)),)))
     answers = noted(rig.folder, "answers")
-    chosen = {name: answers.pop(name)["result"]["outcome"]["optionId"] for name in ("test", "shell", "alike")}
-    assert chosen == {"test": "allow_once", "shell": "reject_once", "alike": "reject_once"}
+    chosen = {name: answers.pop(name)["result"]["outcome"]["optionId"] for name in ("ahead", "test", "shell", "alike")}
+    assert chosen == {"ahead": "reject_once", "test": "allow_once", "shell": "reject_once", "alike": "reject_once"}
     assert [answer["error"]["code"] for answer in answers.values()] == [-32601] * 3
     assert not (rig.folder / "wanted").exists()
     offered = noted(rig.folder, "given")["initialize"]["clientCapabilities"]

@@ -19,6 +19,7 @@ from pathlib import Path
 import psutil
 
 from acp_recovery.history.file import read_history
+from acp_recovery.history.events import AgentFacts
 from acp_recovery.history.recorder import Recorder
 from acp_recovery.isolation.namespaces import isolate
 from acp_recovery.isolation.sandbox import model_variables
@@ -79,7 +80,7 @@ def acplint_alone(folder):
     async def lint():
         model = ModelServer()
         await model.start()
-        model.responder = Script(Recorder(60), ToolRoute(0, None, {}), main_has_tools=False)
+        model.responder = Script(Recorder(60), ToolRoute(0, None, {}), AgentFacts())
         variables = {"HOME": folder, "PATH": os.defpath, **model_variables(model.url)}
         words = ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), folder / "lint/bin/acplint"]
         words += ["--agent", COMMAND, "--agent-args", "agent", "--cwd", folder]

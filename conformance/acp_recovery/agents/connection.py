@@ -27,6 +27,7 @@ from acp_recovery.transports.transport import BreakableChannel
 _LONGEST_MARKER = 40
 # What an array or an object takes in memory, however few bytes it has on the wire.
 _CONTAINER_BYTES = 64
+_ACTION_ARGUMENTS = ("command", "cmd", "path", "file_path", "filePath", "url")
 _TEST_CALL = re.compile(rf"MKcall|(?<![a-z0-9]){tool.NAME}(?![a-z0-9])".encode())
 
 
@@ -133,7 +134,7 @@ class AgentConnection(RecordedPeer):
         is_ours = _is_test_call(params) or str(call.get("toolCallId")) in self._test_calls
         if turn is not None and turn.has_waiting_call:
             # The model calls nothing but the test tool, so a request that names no other action is about that call.
-            is_ours |= bool(objects(dig(params, "options"))) and not any(map(call.get, ("rawInput", "locations")))
+            is_ours |= bool(objects(dig(params, "options"))) and not _names_an_action(call)
             turn.approvals += is_ours
         if turn is not None and is_ours and turn.breakpoint.fires_at("permission"):
             await turn.breakpoint.hold()
@@ -161,6 +162,10 @@ class AgentConnection(RecordedPeer):
 
 def command_names(fields: Any) -> set[str]:
     return {str(command.get("name")).lstrip("/") for command in objects(dig(fields, "availableCommands"))}
+
+
+def _names_an_action(call: Json) -> bool:
+    return bool(call.get("locations")) or any(dig(call, "rawInput", name) for name in _ACTION_ARGUMENTS)
 
 
 def _is_test_call(fields: Any) -> bool:

@@ -59,7 +59,7 @@ class AgentController:
         self.transport = TRANSPORTS[launch.target.transport](launch.target, recorder)
         self.launch, self._target, self.recorder = launch, launch.target, recorder
         route = ToolRoute(launch.model_port, launch.target.profile.tool, launch.variables)
-        self.script = Script(recorder, route, main_has_tools=launch.facts.offers_tools)
+        self.script = Script(recorder, route, launch.facts)
 
     async def connection(self, *, elsewhere: bool = False) -> AgentConnection:
         """The current connection, after starting the agent and connecting where that is needed."""

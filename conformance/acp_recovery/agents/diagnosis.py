@@ -36,7 +36,7 @@ def diagnose(view: AgentView, facts: ev.AgentFacts, target: Target) -> Problem |
     if view.invalid_messages:
         reason += f"\nInstead of JSON-RPC it sent something that is {excerpt(view.invalid_messages[0][1], 300)}"
     milestone, advice = _first_failure(view, facts, target, reason)
-    if any(isinstance(event, ev.TimedOut) for event in view.events):
+    if ev.first_timeout(view.events):
         advice += _SLOW
     return Problem(milestone, advice, reason.strip())
 

@@ -52,7 +52,7 @@ class AgentEnvironment:
 
         if split and restored is None:
             await runner.perform(actions[:split], watch_writes=watch_writes)
-            if not any(isinstance(event, ev.TimedOut) for event in recorder.events):
+            if not ev.first_timeout(recorder.events):
                 self._checkpoints.save(key, progress, recorder.events)
         await runner.perform(actions[split:], watch_writes=watch_writes)
         if job.control is not None:

@@ -10,6 +10,7 @@ from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.expected import markers_in
 from acp_recovery.history.notices import notices
 from acp_recovery.history.session_requests import Recovery
+from acp_recovery.model.recording import system_prompt_in
 from acp_recovery.protocol.jsonrpc import dig
 from acp_recovery.protocol.requests import read_capabilities
 from acp_recovery.scenario import steps
@@ -61,6 +62,7 @@ def _facts(view: AgentView, cache: Path) -> ev.AgentFacts:
         capabilities=read_capabilities(dig(initialize_response(view), "result")),
         dialect=asked[-1].dialect if asked else "",
         offers_tools=any(request.tools for request in asked),
+        system_prompt=next((system_prompt_in(request.parts) for request in asked if request.tools), ""),
         tool_works=any(view.runs.values()),
         asks_permission=any(turn.asked_permission for turn in view.turns),
         ends_with_input="terminate" not in faults,

@@ -10,7 +10,7 @@ from acp_recovery.scenario.markers import Label
 from acp_recovery.scenario.steps import SECOND_TRY, Cut, Damage, StoreFault, Tear, Turn
 from acp_recovery.stores import find_stores
 from acp_recovery.stores.damage import damage
-from acp_recovery.stores.records import NotApplicable
+from acp_recovery.stores.records import CannotInject, NotApplicable
 from acp_recovery.stores.store import Copy
 from acp_recovery.stores.tail import cut, tear
 from acp_recovery.stores.writes import Writes
@@ -31,6 +31,8 @@ def inject_store_fault(
                 changes = cut(root, writes, fault.keep, fault.inside)
     except NotApplicable as reason:
         raise Abandon(f"This store cannot suffer the fault: {reason}.", "skipped") from None
+    except CannotInject as reason:
+        raise Abandon(f"{ev.DID_NOT_LAND}: {reason}.") from None
     if not changes and isinstance(fault, Damage):
         raise Abandon(f"{ev.DID_NOT_LAND}: no record in the store holds the message that it aims at.")
     if not changes:

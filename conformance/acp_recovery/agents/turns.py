@@ -25,7 +25,7 @@ from acp_recovery.text import excerpt
 _SETTLE_SECONDS = 2.0
 _MCP_SECONDS = 5.0
 _CANCEL_SECONDS = 5.0
-_COMPACT_COMMANDS = ("compact", "compress", "summarize")
+_COMPACT_COMMANDS = ("compact", "compress", "summarize", "summarise", "condense")
 _OWN_MODEL_PROMPT = "Reply with one short sentence of your own about the number {}. Use no tools, and quote nothing."
 
 
@@ -113,9 +113,9 @@ class TurnPlayer:
 
     async def _restart_after(self, failure: str, number: int) -> None:
         """Restart an agent whose turn failed before any recovery, to see whether its session is still dead."""
-        view = AgentView(ev.History(self._job.header, self._recorder.events))
-        hung = any(turn.timed_out for turn in view.turns)
-        if self._job.preflight or self._job.control or view.recoveries or hung or number > SECOND_TRY:
+        events = self._recorder.events
+        recovered = AgentView(ev.History(self._job.header, events)).recoveries
+        if self._job.preflight or self._job.control or recovered or ev.first_timeout(events) or number > SECOND_TRY:
             raise Abandon(failure)
         await self._controller.inject(END_OF_INPUT[self._target.transport] if self._target.url else "close")
 

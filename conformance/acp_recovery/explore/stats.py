@@ -37,8 +37,7 @@ class Stats:
         status = "skipped" if missed(result) else result.status
         self.statuses[status] += 1
         self.exercised.update(result.exercised)
-        # In a racy scenario a load that fails is a warning, and that already says why the rest was not run.
-        if status == "inconclusive" and not (scenario.racy and result.findings):
+        if status == "inconclusive":
             group = self.inconclusive.setdefault(inconclusive_name(result.reason), InconclusiveGroup(scenario, done))
             group.times += 1
             if len(scenario.step) < len(group.scenario.step):

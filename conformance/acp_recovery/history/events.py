@@ -32,11 +32,13 @@ class AgentFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the preflight showed of the agent.
 
     `usual_notices` is what an undamaged replay holds beside markers, and `stray_updates` what its live turns hold.
+    `system_prompt` is how that of its main requests begins.
     """
 
     capabilities: Capabilities = Capabilities()
     dialect: str = ""
     offers_tools: bool = False
+    system_prompt: str = ""
     tool_works: bool = True
     asks_permission: bool = False
     ends_with_input: bool = True
@@ -255,10 +257,6 @@ class FirstAttempt(BaseEvent, frozen=True, tag="first-attempt"):
 
     events: list["Event"]
 
-    @property
-    def timeout(self) -> TimedOut | None:
-        return next((event for event in self.events if isinstance(event, TimedOut)), None)
-
 
 class Remark(BaseEvent, frozen=True, tag="remark"):
     """Something that limits what a pass means."""
@@ -301,6 +299,10 @@ Event = (
 )
 # What a fault at "event" counts.
 OBSERVABLE = (Received, ModelAsked, ModelAnswered, ToolEntered, ToolLeft)
+
+
+def first_timeout(events: list[Event]) -> TimedOut | None:
+    return next((event for event in events if isinstance(event, TimedOut)), None)
 
 
 def before_last_request(events: list[Event]) -> list[Event]:

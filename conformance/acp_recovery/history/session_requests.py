@@ -103,18 +103,16 @@ class PlayedTurn(SessionRequest):
 
     @property
     def answered(self) -> bool:
-        """Whether it finished, or the agent summarised the prompt away and showed the model's reply to the summary."""
+        """Whether it finished, or the agent showed a side reply that came of the prompt or of a summary of it."""
         if self.finished or not self.end.normal:
             return self.finished
-        summaries: set[Label] = set()
+        replies: set[Label] = set()
         for _, request in self.asked:
             labels = {label for part in request.parts for label in labels_in(part.text)}
             reply = Label("aside", 0, request.aside or 0)
-            if labels & summaries and reply in self.live.markers:
-                return True
-            if Label("user", self.number) in labels or labels & summaries:
-                summaries.add(reply)
-        return False
+            if Label("user", self.number) in labels or labels & replies:
+                replies.add(reply)
+        return not replies.isdisjoint(self.live.markers)
 
     @cached_property
     def live_calls(self) -> dict[Label, ShownCall]:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from acp_recovery.history.comparing import shortened
 from acp_recovery.history.events import (
+    AgentFacts,
     Fault,
     ModelAnswered,
     ModelAsked,
@@ -27,7 +28,7 @@ from acp_recovery.model.breakpoint import Breakpoint
 from acp_recovery.model.calling import ToolRoute
 from acp_recovery.model.exchange import ModelRequest, Refusal, Reply, ToolCall
 from acp_recovery.model.fitting import fit
-from acp_recovery.model.recording import recorded
+from acp_recovery.model.recording import recorded, system_prompt_in
 from acp_recovery.model.server import Answer, Failure, Hold
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.scenario.markers import Label, labels_in
@@ -67,14 +68,14 @@ class OpenTurn:
 
 
 class Script:
-    """The model's answers. With `main_has_tools`, a request with no tool and no earlier answer is a side request."""
+    """The model's answers. The `facts` tell the agent's main requests from its side requests."""
 
-    def __init__(self, recorder: Recorder, route: ToolRoute, *, main_has_tools: bool) -> None:
+    def __init__(self, recorder: Recorder, route: ToolRoute, facts: AgentFacts) -> None:
         self.turn: OpenTurn | None = None
         self.tool_listed = False
         self._recorder = recorder
         self._route = route
-        self._main_has_tools = main_has_tools
+        self._facts = facts
         self._noted_tools = False
         self._turns: dict[int, OpenTurn] = {}
 
@@ -166,10 +167,13 @@ class Script:
         turn.prompt_seen |= any(holds_prompt)
         if not any(holds_prompt) or request.json_schema is not None or request.forced_tool:
             return False
-        if request.tools or not self._main_has_tools:
+        if request.tools or not self._facts.offers_tools:
             return True
-        # The agent has lost its tools, but this is still the conversation, with the prompt as its last word.
-        return holds_prompt[-1] and any(part.kind == "answer" for part in request.parts)
+        # The agent has lost its tools or still waits for them. This is the conversation if the prompt is its last word.
+        same_system = system_prompt_in(request.parts) == self._facts.system_prompt
+        is_bare = request.parts[-1].text.startswith(prompt.begin)
+        has_answer = any(part.kind == "answer" for part in request.parts)
+        return holds_prompt[-1] and (has_answer or (same_system and bool(self._facts.system_prompt or is_bare)))
 
     def _next_reply(self, turn: OpenTurn, request: ModelRequest) -> int:
         texts = turn.texts

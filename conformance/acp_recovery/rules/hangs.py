@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from acp_recovery.history.events import Event, FirstAttempt, TimedOut
+from acp_recovery.history.events import Event, FirstAttempt, TimedOut, first_timeout
 from acp_recovery.rules.rule import Broken
 
 
 def passing_hangs(events: list[Event]) -> Iterator[Broken]:
     again = {event.waiting_for for event in events if isinstance(event, TimedOut)}
     for at, event in enumerate(events):
-        if isinstance(event, FirstAttempt) and (hang := event.timeout) and hang.waiting_for not in again:
+        if isinstance(event, FirstAttempt) and (hang := first_timeout(event.events)) and hang.waiting_for not in again:
             waited = f"The suite waited {hang.seconds:g} s in vain for {hang.waiting_for}."
             message = f"{waited} That did not happen again when the scenario ran alone."
             yield Broken(message, at, kind="once", quote=hang.waiting_for, only_a_warning=True)

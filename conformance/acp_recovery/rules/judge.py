@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from acp_recovery.history import events as ev
@@ -104,7 +105,7 @@ class Judgement:
                 yield f"A level needs {listed(missing)} to hold here, and nothing showed that.{cause}"
 
     def _first_attempt(self, attempt: ev.FirstAttempt) -> "Judgement":
-        events = attempt.events[: attempt.events.index(attempt.timeout)] if attempt.timeout else attempt.events
+        events = list(takewhile(lambda event: not isinstance(event, ev.TimedOut), attempt.events))
         evidence = [event for event in self._history.events if isinstance(event, ev.Control | ev.PreviousBreach)]
         return Judgement(ev.History(self._header, [*ev.before_last_request(events), *evidence]))
 

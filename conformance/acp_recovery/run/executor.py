@@ -39,7 +39,7 @@ class Executor:
     async def execute(self, job: Job[Any]) -> JobResult:
         self._starts = 0
         history = await self._attempt(job)
-        if not job.preflight and any(isinstance(event, ev.TimedOut) for event in history.events):
+        if not job.preflight and ev.first_timeout(history.events):
             first, history = history, await self._attempt(job, alone=True)
             _add(history, [ev.FirstAttempt(events=first.events)])
         judgement = Judgement(history)
@@ -79,7 +79,7 @@ class Executor:
         history = None if self._subject.isolate else self._controls.pop(key, None)
         if history is None:
             history = await self._attempt(replace(job, scenario=faultless, control=AsControl(repeated)))
-            timed_out = any(isinstance(event, ev.TimedOut) for event in history.events)
+            timed_out = ev.first_timeout(history.events) is not None
             if timed_out or second_tries(AgentView(history)) - repeated:
                 again = replace(job, scenario=faultless, control=AsControl(repeated, patient=True))
                 history = await self._attempt(again, alone=timed_out)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from acp_recovery.history.events import AgentFacts
+from acp_recovery.history.events import AgentFacts, first_timeout
 from acp_recovery.history.file import parse_history
 from acp_recovery.run.pool import WorkerPool
 from acp_recovery.run.worker import suite_failure
@@ -24,5 +24,11 @@ def run_preflight(pool: WorkerPool[S], scenarios: Sequence[S] | None = None) -> 
         return replace(preflight, isolation=done.isolation, agent_starts=pool.agent_starts - starts_before)
 
     first = attempt(AgentFacts())
+    # A hang may have hidden what the program can do.
+    if not first.problem and (hang := first_timeout(first.history.events)):
+        first = attempt(AgentFacts())
+        first = replace(
+            first, limits=[*first.limits, f"The preflight waited in vain for {hang.waiting_for}, and ran again."]
+        )
     # An agent that keeps sessions in its cache gets a cache in its sandbox, and that changes what the preflight shows.
     return attempt(AgentFacts(stores_in_cache=True)) if first.facts.stores_in_cache and not first.problem else first

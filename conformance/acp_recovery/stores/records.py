@@ -20,6 +20,10 @@ class NotApplicable(Exception):
     """This store cannot suffer this fault. Nothing was changed; the message says why."""
 
 
+class CannotInject(Exception):
+    """The suite does not know how to make this change, which says nothing of whether the store could suffer it."""
+
+
 @dataclass(frozen=True, eq=False)
 class Entry:
     """A line, a row or a whole file. It is one record, or holds several."""

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from acp_recovery.scenario.markers import PATTERN
 from acp_recovery.stores import files
-from acp_recovery.stores.records import Entry, Json, NotApplicable
+from acp_recovery.stores.records import CannotInject, Entry, Json, NotApplicable
 from acp_recovery.stores.store import Copy, Edits, Store
 
 _HEADER = b"SQLite format 3\0"
@@ -146,8 +146,10 @@ class SqliteStore(Store):
                 for entry, values in edits.items():
                     _edit(connection, self._rows[entry], entry.value, values)
                 connection.execute("COMMIT")
-            except sqlite3.Error as error:
+            except sqlite3.IntegrityError as error:
                 raise NotApplicable(f"the database {self.path.name} refuses the change: {error}") from error
+            except sqlite3.Error as error:
+                raise CannotInject(f"the suite could not change the database {self.path.name}: {error}") from error
             now = _marked_rows(connection)
             connection.close()  # moves the WAL into the file
             content = copy.read_bytes()

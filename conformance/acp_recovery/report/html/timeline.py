@@ -116,8 +116,8 @@ class _Reader:
                 return TimelineEntry(own, own, "process exits", f"status {event.status}")
             case ev.Disconnected():
                 return TimelineEntry("client", "client", "connection ends", "unexpectedly" if event.unexpected else "")
-            case ev.FirstAttempt(timeout=ev.TimedOut(waiting_for=what)):
-                return TimelineEntry("fault", "fault", "first attempt", f"timed out waiting for {what}")
+            case ev.FirstAttempt() if hang := ev.first_timeout(event.events):
+                return TimelineEntry("fault", "fault", "first attempt", f"timed out waiting for {hang.waiting_for}")
             case ev.Control():
                 return TimelineEntry(own, own, "control", f"turn {event.turn} {event.problem}".strip(), minor=True)
             case ev.Abandoned():
