@@ -18,8 +18,8 @@ from pathlib import Path
 
 import psutil
 
-from acp_recovery.history.file import read_history
 from acp_recovery.history.events import AgentFacts
+from acp_recovery.history.file import read_history
 from acp_recovery.history.recorder import Recorder
 from acp_recovery.isolation.namespaces import isolate
 from acp_recovery.isolation.sandbox import model_variables

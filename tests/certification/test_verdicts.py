@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from variants import NO_LEVEL, VARIANTS
+from variants import VARIANTS
 
 
 def findings_of(ran):
@@ -12,10 +12,15 @@ def findings_of(ran):
 
 
 @pytest.mark.parametrize(
-    ("agent", "why"), zip(NO_LEVEL, ["even with no fault", "status 3"], strict=True), ids=["one-turn", "exits"]
+    ("agent", "scenario", "why"),
+    [
+        ("remembers-nothing", "restart-clean", "even with no fault"),
+        ("forgets-and-exits", "restart-clean", "status 3"),
+        ("withholds-results", "kill-during-tool", "never gets a tool's result"),
+    ],
 )
-def test_a_control_cannot_earn_an_agent_a_level(cli, agent, why):
-    ran = cli("run", "--scenario", "restart-clean", *agent.options)
+def test_what_is_broken_with_no_fault_too_earns_no_level(cli, agent, scenario, why):
+    ran = cli("run", "--scenario", scenario, *VARIANTS[agent].options)
 
     [result] = ran.report["results"]
     assert (ran.status, result["status"], why in result["reason"]) == (3, "inconclusive", True), result["reason"]

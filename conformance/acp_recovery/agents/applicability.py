@@ -23,6 +23,8 @@ def obstacle(scenario: Scenario, target: Target, facts: AgentFacts, *, own_disk:
         return Abandon(facts.store_problem)
     if not facts.tool_works and any(map(_aims_at_tool, actions)):
         return Abandon(NO_TOOL)
+    if facts.withholds_results and any(map(_aims_at_tool, actions)):
+        return Abandon("The model never gets a tool's result, even with no fault, so there is none to recover.")
     return None
 
 

@@ -64,6 +64,8 @@ def _facts(view: AgentView, cache: Path) -> ev.AgentFacts:
         offers_tools=any(request.tools for request in asked),
         system_prompt=next((system_prompt_in(request.parts) for request in asked if request.tools), ""),
         tool_works=any(view.runs.values()),
+        withholds_results=any(view.runs.values())
+        and not any("MKresult" in "".join(markers_in(each)) for each in asked),
         asks_permission=any(turn.asked_permission for turn in view.turns),
         ends_with_input="terminate" not in faults,
         stores_in_cache=view.header.facts.stores_in_cache or any(on_disk(cache, label) for label in _LAST_TURN),

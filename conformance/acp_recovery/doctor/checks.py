@@ -60,6 +60,8 @@ def _tool(view: AgentView, facts: ev.AgentFacts, target: Target) -> Check:
     shell, offered = target.profile.tool, tools_offered(view)
     if target.model == "own":
         return Check(_TOOL, "-", "only the scripted model calls it")
+    if facts.withholds_results:
+        return Check(_TOOL, "no", "it ran, and the model never got its result", "Give the model what a tool returns.")
     if facts.tool_works:
         route = f"through its tool {shell.name}" if shell else "over MCP"
         return Check(_TOOL, "yes", f"{route}, {'after' if facts.asks_permission else 'without'} asking for permission")

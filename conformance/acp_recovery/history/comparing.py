@@ -104,5 +104,8 @@ def difference(expected: str, came: str) -> str:
     """Two sentences that show where the texts part."""
     if is_shortened(expected) or is_shortened(came):
         expected, came = shortened(expected), shortened(came)
-    one, other = differing_stretch(expected.strip(), came.strip(), _SHOWN)
-    return f"Expected {quoted(one)}. Came {quoted(other)}."
+    return both(*differing_stretch(expected.strip(), came.strip(), _SHOWN))
+
+
+def both(expected: object, came: object) -> str:
+    return f"Expected {quoted(expected)}. Came {quoted(came)}."

@@ -40,6 +40,7 @@ class AgentFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     offers_tools: bool = False
     system_prompt: str = ""
     tool_works: bool = True
+    withholds_results: bool = False
     asks_permission: bool = False
     ends_with_input: bool = True
     stores_in_cache: bool = False

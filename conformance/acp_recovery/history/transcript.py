@@ -171,6 +171,11 @@ class Transcript:
         end = next((end.offset for end in seen.ends if end.role == begin.role and end.offset > begin.offset), None)
         return self.text[begin.role][begin.offset + len(label.begin) : end]
 
+    def prompt_ids(self, turn: int) -> list[str | None]:
+        """The message id under which each copy of the turn's prompt is shown."""
+        seen = self.markers.get(Label("user", turn), MarkerPositions())
+        return [self._message_ids[position.at] for position in seen.begins if position.role == "user"]
+
     def runs(self) -> list[tuple[Role, int, str]]:
         """Each stretch of text that no other role interrupts, as (role, first event, text)."""
         grouped = ((role, list(pieces)) for role, pieces in groupby(self.pieces, key=lambda piece: piece.role))
@@ -197,6 +202,10 @@ class Transcript:
                 cut = is_cut[piece.at]
             elif cut:
                 yield piece.role, "".join(piece.chunks)
+
+    @cached_property
+    def _message_ids(self) -> dict[int, str | None]:
+        return {at: update.message_id for at, update, _ in self.updates if isinstance(update, Text)}
 
     @cached_property
     def _by_role(self) -> dict[Role, list[tuple[int, str]]]:

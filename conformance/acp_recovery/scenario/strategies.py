@@ -55,8 +55,8 @@ def turns(draw: st.DrawFn, scope: Scope = _USUAL, session: str = "main") -> Turn
         turn = replace(turn, **{field: draw(texts()) for field in spoken})
     if draw(_percent(20)):
         field = draw(st.sampled_from([*spoken, "result", "remark"] if turn.tools else spoken))
-        turn = replace(turn, **{f"{field}_size": draw(sizes())})
-    return turn
+        turn = replace(turn, wide=draw(_percent(25)), **{f"{field}_size": draw(sizes())})
+    return replace(turn, silent=True) if turn.tools and not turn.remark_size and draw(_percent(15)) else turn
 
 
 @st.composite

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from acp_recovery.history.agent_view import AgentView
-from acp_recovery.history.comparing import LIKENESSES, Likeness, difference, likeness, original_length, words
+from acp_recovery.history.comparing import LIKENESSES, Likeness, both, difference, likeness, original_length, words
 from acp_recovery.history.expected import Expected
 from acp_recovery.history.transcript import ShownCall, Transcript
 from acp_recovery.protocol.jsonrpc import dig, objects, strings_in
@@ -52,7 +52,7 @@ def _wrong_content(expected: Expected, label: Label, live: ShownCall, replayed: 
         added = set(strings_in(new_input)).difference(strings_in(live.updates))
         changed = _likeness(new[label], was[label]) == "other" if label in new else any(map(words, added))
         if changed:
-            yield "arguments", f"with other arguments. Expected {quoted(old_input)}. Came {quoted(new_input)}."
+            yield "arguments", f"with other arguments. {both(old_input, new_input)}"
     result = label._replace(kind="result")
     original = expected.originals.get(result)
     if result in now and original is not None and _likeness(now[result], [original, *was.get(result, ())]) == "other":

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.comparing import both
 from acp_recovery.history.expected import markers_in
 from acp_recovery.history.session_requests import PlayedTurn, SessionRequest
 from acp_recovery.protocol.settings import chosen_by, current_settings
@@ -12,7 +13,7 @@ from acp_recovery.rules.agent.loading import load_outcomes
 from acp_recovery.rules.agent.messages import replay_outcomes
 from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
 from acp_recovery.scenario.markers import Label, labels_in
-from acp_recovery.text import excerpt, quoted
+from acp_recovery.text import excerpt
 
 _PLACES = {"replay": "the replay", "context": "the model's context"}
 
@@ -85,10 +86,13 @@ def _retry_answered(view: AgentView, retry: PlayedTurn, first: PlayedTurn) -> It
     elif retry.timed_out and not retry.end.accepted:
         yield Broken(f"{retried} was not answered in time.", retry.at, kind="timeout")
     # An agent may forget a key together with its message.
-    elif retry.end.accepted and first.end.message_id and any(label in each.shown.markers for each in before):
-        ids = f"Expected {quoted(first.end.message_id)}. Came {quoted(retry.end.message_id)}."
-        same = retry.end.message_id == first.end.message_id
-        yield HELD if same else Broken(f"{retried} got another messageId. {ids}", retry.last_at, kind="id")
+    elif retry.end.accepted and (
+        ids := [each for recovery in before for each in recovery.shown.prompt_ids(retry.number)]
+    ):
+        # The fault may have taken the first response away.
+        original, came = first.end.message_id or ids[0], retry.end.message_id
+        message = f"{retried} got another messageId. {both(original, came)}"
+        yield HELD if came == original else Broken(message, retry.last_at, kind="id")
 
 
 @agent_rule(

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.comparing import both
 from acp_recovery.history.session_requests import Recovery
-from acp_recovery.protocol.updates import BUSY_STATES, ReplayComplete, State, Text
+from acp_recovery.protocol.updates import BUSY_STATES, ReplayComplete, State
 from acp_recovery.rules.rule import HELD, Broken, Outcome, agent_rule
 from acp_recovery.scenario.markers import Label
-from acp_recovery.text import quoted
 
 
 @agent_rule(
@@ -51,17 +51,8 @@ def message_ids_kept(view: AgentView) -> Iterator[Outcome]:
     """In v2, a prompt is replayed under the id that its response gave it."""
     for expected in view.replays if view.header.protocol > 1 else ():
         shown = expected.recovery.shown
-        ids = {at: update.message_id for at, update, _ in shown.updates if isinstance(update, Text)}
         for turn in expected.recovery.earlier:
             label, given = Label("user", turn.number), turn.end.message_id
-            seen = shown.markers.get(label)
-            places = [position.at for position in seen.begins if position.role == "user"] if seen else []
-            if not places or given is None or turn.repeats:
-                continue
-            if given in [ids[at] for at in places]:
-                yield HELD
-            else:
-                change = f"Expected {quoted(given)}. Came {quoted(ids[places[0]])}."
-                yield Broken(
-                    f"The {label.describe()} is replayed under another id. {change}", places[0], turns=[turn.number]
-                )
+            if given is not None and not turn.repeats and (ids := shown.prompt_ids(turn.number)):
+                message = f"The {label.describe()} is replayed under another id. {both(given, ids[0])}"
+                yield HELD if given in ids else Broken(message, shown.markers[label].first.at, turns=[turn.number])
