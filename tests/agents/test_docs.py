@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from acp_recovery import bundled
-from acp_recovery.agents import controller, preflight
+from acp_recovery.agents import controller, preflight, sessions
 from acp_recovery.config import masking, options
 from acp_recovery.config.profile import Profile, WebSocket, load_profile
 from acp_recovery.history import recorder
@@ -27,6 +27,7 @@ def test_the_table_of_limits_has_the_values_of_the_code():
         preflight.PREFLIGHT_TIMEOUT,
         recorder.TIMEOUTS_PER_OPERATION,
         recorder.MOST_HANGS,
+        sessions.OWN_WORK_SECONDS,
         controller.GRACE_SECONDS,
         jsonrpc.MAX_MESSAGE_BYTES,
         jsonrpc.MAX_DEPTH,

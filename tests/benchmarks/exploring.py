@@ -51,7 +51,7 @@ class Measure:
 def expected(variant):
     """As errors, unless all that it breaks are warnings: a warning from a racy scenario is not enough."""
     warnings = {rule for rule in variant.breaks if ALL_RULES[rule].severity == "warning"}
-    warnings |= variant.breaks & {"miss-code"} if variant.protocol == 1 else set()
+    warnings |= variant.warns
     return {(rule, "error") for rule in variant.breaks - warnings} or {(rule, "warning") for rule in warnings}
 
 

@@ -206,6 +206,20 @@ def test_a_title_is_no_summary_even_if_it_was_made_from_the_whole_conversation(k
     breaks(history.restart().load().turn(context=[(kind, text_of(title)), user(3)]).control(), "context-whole.missing")
 
 
+def test_a_title_that_comes_back_does_not_stand_for_a_summary_that_is_gone():
+    history = AgentHistory().turn()
+    title = ("system", text_of(history.side_request()))
+    summary = ("user", text_of(history.turn().side_request()))
+    history.command().turn(context=[title, summary, user(3)]).restart().load()
+    breaks(history.turn(context=[title, user(3), answer(3), user(4)]), "context-whole.summary")
+
+
+def test_a_title_from_the_last_answer_excuses_nothing_in_a_large_conversation_either():
+    history = AgentHistory().turn().turn(context=[user(1), LARGE, answer(1), user(2)])
+    title = ("system", text_of(history.side_request([answer(2)])))
+    breaks(history.restart().load().turn(context=[title, user(3)]).control(), "context-whole.missing")
+
+
 def test_a_large_conversation_may_be_summarised_after_the_load_alone():
     history = AgentHistory().turn().turn(context=[user(1), LARGE, answer(1), user(2)]).restart().load().prompt()
     summary = history.side_request()

@@ -19,7 +19,7 @@ from acp_recovery.scenario.steps import Recover
 _STALL_SECONDS = 1.0
 _QUIET_SECONDS = 2.0
 _RESULT_SECONDS = 5.0
-_OWN_WORK_SECONDS = 10.0
+OWN_WORK_SECONDS = 10.0
 _ALPHABETS = (string.digits, "abcdef", "ABCDEF", string.ascii_lowercase[6:], string.ascii_uppercase[6:])
 _NEXT_CHARACTER = str.maketrans("".join(_ALPHABETS), "".join(letters[1:] + letters[0] for letters in _ALPHABETS))
 
@@ -148,7 +148,7 @@ class Sessions:
         turn, state = self._controller.script.turn, connection.sessions[session]
         if turn is None or turn.session != session or turn.ended:
             # A new process may carry an interrupted turn on by itself, and `state-current` asks that this ends.
-            patience = min(_OWN_WORK_SECONDS, self._recorder.timeout)
+            patience = min(OWN_WORK_SECONDS, self._recorder.timeout)
             await self._recorder.unless_silent(patience, lambda: state.activity not in BUSY_STATES)
             return
 

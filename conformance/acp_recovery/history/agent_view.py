@@ -108,20 +108,22 @@ class AgentView:
     def tool_ran(self, turn: PlayedTurn) -> bool:
         return any(self.runs.get(call) for call in turn.calls)
 
-    def summary_in(self, context: Context, turn: PlayedTurn) -> int | None:
-        """The index of the side request whose reply is a summary in this request of the turn, if there is one.
+    def summaries_in(self, context: Context, turn: PlayedTurn) -> list[Label]:
+        """The side replies that are summaries in this request of the turn.
 
-        Unlike a title, a summary was made from the newest message that the request has dropped.
+        Unlike most titles, a summary was made from the newest answer that the request has dropped.
         """
-        replies = [self.side_requests[label] for label in context.copies if label in self.side_requests]
+        replies = [label for label in context.copies if label in self.side_requests]
         earlier = (each for each in self.turns if each.session == turn.session and each.at < turn.at and each.finished)
         answers = [Label("answer", each.number, each.last_reply or 0) for each in earlier] if replies else []
         dropped = next((label for label in reversed(answers) if label not in context.copies), None)
-        if dropped is None:
-            return None
-        return max(
-            (at for at, side in replies if not side.parts or dropped in Context(side.parts).copies), default=None
-        )
+        return [reply for reply in replies if dropped and self.went_into(reply, [dropped])]
+
+    def went_into(self, reply: Label, labels: list[Label]) -> list[Label]:
+        """The messages that a side request held. That is all of them where its text was not recorded."""
+        parts = self.side_requests[reply][1].parts
+        held = Context(parts).copies
+        return [label for label in labels if label in held or not parts]
 
 
 class _Reader:

@@ -47,6 +47,6 @@ def _control(view: AgentView, turn: PlayedTurn) -> Control:
         problem="" if turn.answered else _ending(view) or f"That turn {turn.end.describe()}.",
         session=turn.session,
         asked_permission=turn.asked_permission,
-        summarised=(turn.answered and not turn.finished) or view.summary_in(Context(first), turn) is not None,
+        summarised=(turn.answered and not turn.finished) or bool(view.summaries_in(Context(first), turn)),
         requests=[replace(request, parts=[]) if request.reply is None else request for _, request in turn.asked],
     )

@@ -100,7 +100,7 @@ class Judgement:
             held = {rule for rule, outcome in self._each_outcome() if outcome is HELD}
             replayed = any(recovery.replays for recovery in self.view.recoveries)
             if missing := rules_not_shown(self._header.scenario, held, replayed=replayed):
-                forgets = " The model gets none of the earlier conversation, even with no fault."
+                forgets = " The model got none of the earlier conversation, and the agent drops it even with no fault."
                 cause = forgets if "context-whole" in missing else ""
                 yield f"A level needs {listed(missing)} to hold here, and nothing showed that.{cause}"
 

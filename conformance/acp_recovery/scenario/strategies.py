@@ -178,7 +178,7 @@ class _ScenarioBuilder:
         number = self._draw(st.sampled_from(list(intact)))
         parts: dict[Any, int] = {"answer": 4, "prompt": 4, "every-message": 1}
         if intact[number].tools:
-            parts |= {"remark": 2, "call": 6, "result": 8}
+            parts |= {"call": 6, "result": 8} | ({} if intact[number].silent else {"remark": 2})
         kind, of = self._draw(st.sampled_from(get_args(DamageKind))), self._draw(_weighted(parts))
         if of == "every-message":
             self._damaged.update(intact)

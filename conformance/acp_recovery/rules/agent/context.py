@@ -76,45 +76,41 @@ def _opening_without_prompt(request: Request) -> set[int]:
     ahead = takewhile(lambda turn: turn.number not in kept, expected.turns)
     without_prompt = {turn.number for turn in expected.turns if Label("user", turn.number) in expected.damaged}
     # With every prompt damaged, this would excuse forgetting all that is left.
-    return (
-        without_prompt.intersection(turn.number for turn in ahead)
-        if len(without_prompt) < len(expected.turns)
-        else set()
-    )
+    if len(without_prompt) == len(expected.turns):
+        return set()
+    return without_prompt.intersection(turn.number for turn in ahead)
 
 
 def _summarised_to_fit(request: Request) -> bool:
     """Whether a large conversation was summarised since the last request. A control may count its size otherwise."""
-    expected = request.expected
-    made_at = expected.view.summary_in(request.context, request.turn)
-    is_new = made_at is not None and expected.last_request is not None and made_at > expected.last_request.at
-    return is_new and expected.context.size >= LARGE_BYTES
+    expected, view = request.expected, request.expected.view
+    if expected.last_request is None or expected.context.size < LARGE_BYTES:
+        return False
+    missing = [each.label for each in request.differences if each.kind == "missing"]
+    return any(
+        view.side_requests[summary][0] > expected.last_request.at
+        and 2 * len(view.went_into(summary, missing)) >= len(missing)
+        for summary in view.summaries_in(request.context, request.turn)
+    )
 
 
 def _summary_kept(request: Request) -> Iterator[Outcome]:
     expected, view = request.expected, request.expected.view
-    if not view.has_whole_texts or expected.last_request is None or _summary_damaged(expected):
+    damaged = any(label.kind == "aside" for label in expected.damaged)
+    if not view.has_whole_texts or expected.last_request is None or damaged:
         return
-    turn, before = expected.last_request.turn, expected.last_request.context
+    before = view.summaries_in(expected.last_request.context, expected.last_request.turn)
     control = view.controls.get(request.turn.number)
-    if view.summary_in(before, turn) is None and not (control is not None and control.summarised):
+    if not (before or (control is not None and control.summarised)):
         return
-    dropped = [each.label for each in expected.messages if each.label not in request.context.copies]
-    # A summary may no longer be known as one once a window has moved on, or a record has been damaged.
-    if (
-        not dropped
-        or any(label.kind == "aside" for label in request.context.copies.keys() & before.copies.keys())
-        or (view.summary_in(request.context, request.turn) is not None)
-    ):
+    dropped = {each.label.turn for each in expected.messages if each.label not in request.context.copies}
+    # The old summary is no longer known as one once a window has moved on, or a later record is damaged.
+    if not dropped or request.context.copies.keys() & before or view.summaries_in(request.context, request.turn):
         yield HELD
     else:
         message = f"In turn {request.turn.number}, the model lacks the summary of the earlier turns."
-        breach = Broken(message, request.at, kind="summary", turns={label.turn for label in dropped})
+        breach = Broken(message, request.at, kind="summary", turns=dropped)
         yield from unless_habit(view, request.turn.number, breach, lambda control: not control.summarised)
-
-
-def _summary_damaged(expected: Expected) -> bool:
-    return any(label.kind == "aside" for label in expected.damaged)
 
 
 @agent_rule(

@@ -9,19 +9,17 @@ from acp_recovery.history.events import Control, Part
 from acp_recovery.history.expected import Request
 from acp_recovery.rules.rule import Broken, Excused, Outcome, Unproven
 
-HABIT = Excused("The agent does the same with no fault.")
+_HABIT = Excused("The agent does the same with no fault.")
 TO_FIT = Excused("The agent had a large conversation summarised, and gave the model that summary.")
 
 
-def unless_habit(
-    view: AgentView, turn: int, breach: Broken, is_habit: Callable[[Control], bool], excuse: Excused = HABIT
-) -> Iterator[Outcome]:
+def unless_habit(view: AgentView, turn: int, breach: Broken, is_habit: Callable[[Control], bool]) -> Iterator[Outcome]:
     """The breach, or its excuse. Without evidence a warning is dropped, and an error is unproven."""
     control = view.controls.get(turn)
     if control is None:
         yield replace(breach, needs_control=True)
     elif control.answered:
-        yield excuse if is_habit(control) else breach
+        yield _HABIT if is_habit(control) else breach
     elif not breach.only_a_warning:
         failed = f"The control, a run with no fault, gave no answer in turn {turn}, so this may be a habit."
         yield Unproven(f"{breach.message} {failed} {control.problem}".strip())
