@@ -12,6 +12,7 @@ from acp_recovery.isolation.namespaces import Isolation, mount_disk
 
 DISK_BYTES = 2 * 1024**3
 
+_FILL_TRIES = 100
 _DUMMY_KEY = "acp-recovery-dummy-key"
 
 
@@ -57,7 +58,13 @@ class Sandbox:
         shutil.copytree(copy, self.root, symlinks=True, dirs_exist_ok=True)
 
     def fill_disk(self) -> None:
-        mount_disk(self.root, max(shutil.disk_usage(self.root).used, 1), again=True)
+        # The disk cannot get smaller than its content, which a running agent may add to after it is measured.
+        for tries_left in reversed(range(_FILL_TRIES)):
+            try:
+                return mount_disk(self.root, max(shutil.disk_usage(self.root).used, 1), again=True)
+            except OSError:
+                if not tries_left:
+                    raise
 
     def free_disk(self) -> None:
         mount_disk(self.root, DISK_BYTES, again=True)
