@@ -61,7 +61,8 @@ class Sandbox:
         # The disk cannot get smaller than its content, which a running agent may add to after it is measured.
         for tries_left in reversed(range(_FILL_TRIES)):
             try:
-                return mount_disk(self.root, max(shutil.disk_usage(self.root).used, 1), again=True)
+                mount_disk(self.root, max(shutil.disk_usage(self.root).used, 1), again=True)
+                return
             except OSError:
                 if not tries_left:
                     raise
