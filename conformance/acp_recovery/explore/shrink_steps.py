@@ -27,7 +27,7 @@ def up_to_turn(actions: Actions, number: int) -> Actions:
 
 def plainer(actions: Actions) -> Iterator[Actions]:
     """The steps with every turn simplified at once, since most of what a generated turn holds does not matter."""
-    texts, sizes = dict.fromkeys(_TEXTS, "") | {"attach": ()}, dict.fromkeys(_SIZES, 0)
+    texts, sizes = dict.fromkeys(_TEXTS, "") | {"attach": ()}, dict.fromkeys(_SIZES, 0) | {"wide": False}
     turns = {place: action for place, action in enumerate(actions) if isinstance(action, Turn)}
     both, few = texts | sizes, FEW_TURNS
     for fields, most in ((both, few), (texts, few), (sizes, few), (both, steps.MAX_TURNS)):
