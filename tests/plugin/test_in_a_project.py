@@ -88,6 +88,16 @@ def test_known_findings_do_not_fail_their_item_but_a_stale_entry_does(project, t
     assert [drift["scenario"] for drift in report_in(tmp_path)["drift"]] == ["load-unknown"]
 
 
+@pytest.mark.parametrize("workers", [[], ["-p", "xdist.plugin", "-n1"]])
+def test_fail_fast_ends_the_session_with_no_level(project, tmp_path, workers):
+    project(
+        *PLUGIN, *workers, "--acp", f"--fail-fast --level restart {agent('omits-prompts')}", status=2 if workers else 1
+    )
+    report = report_in(tmp_path)
+    assert (report["verdict"], report["certified_level"]) == ("failed", "none")
+    assert any(result["unjudged"] for result in report["results"])
+
+
 def test_an_agent_that_cannot_be_tested_fails_the_session(project):
     assert "never answered initialize" in project(*PLUGIN, "--acp", "--scenario restart-clean -- true", status=1)
 
