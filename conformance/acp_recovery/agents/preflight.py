@@ -14,7 +14,7 @@ from acp_recovery.model.recording import system_prompt_in
 from acp_recovery.protocol.jsonrpc import dig
 from acp_recovery.protocol.requests import read_capabilities
 from acp_recovery.scenario import steps
-from acp_recovery.scenario.markers import Label
+from acp_recovery.scenario.markers import Label, labels_in
 from acp_recovery.stores.search import on_disk
 from acp_recovery.subject import Preflight
 
@@ -65,7 +65,7 @@ def _facts(view: AgentView, cache: Path) -> ev.AgentFacts:
         system_prompt=next((system_prompt_in(request.parts) for request in asked if request.tools), ""),
         tool_works=any(view.runs.values()),
         withholds_results=any(view.runs.values())
-        and not any("MKresult" in "".join(markers_in(each)) for each in asked),
+        and not any(label.kind == "result" for each in asked for part in each.parts for label in labels_in(part.text)),
         asks_permission=any(turn.asked_permission for turn in view.turns),
         ends_with_input="terminate" not in faults,
         stores_in_cache=view.header.facts.stores_in_cache or any(on_disk(cache, label) for label in _LAST_TURN),

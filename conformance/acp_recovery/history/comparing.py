@@ -11,6 +11,7 @@ from acp_recovery.text import differing_stretch, quoted
 # How a text compares with another, from the best to the worst.
 Likeness = Literal["same", "invisible", "escaped", "spacing", "other"]
 LIKENESSES: tuple[Likeness, ...] = ("same", "invisible", "escaped", "spacing", "other")
+LOOKS_THE_SAME: tuple[Likeness, ...] = ("same", "invisible")
 
 _LONGEST_KEPT = 400
 _HEAD, _TAIL = 120, 40

@@ -141,6 +141,10 @@ class Request:
     def differences(self) -> list[Difference]:
         return self.expected.context.differences(self.context, self.expected.owed_to_model)
 
+    @property
+    def missing(self) -> list[Label]:
+        return [each.label for each in self.differences if each.kind == "missing"]
+
 
 def markers_in(request: ModelAsked) -> list[str]:
     return [match[0] for part in request.parts for match in PATTERN.finditer(part.text)]

@@ -6,7 +6,7 @@ from acp_recovery.history.events import Event, FirstAttempt, TimedOut, first_tim
 from acp_recovery.rules.rule import Broken
 
 
-def passing_hangs(events: list[Event]) -> Iterator[Broken]:
+def unrepeated_hangs(events: list[Event]) -> Iterator[Broken]:
     again = {event.waiting_for for event in events if isinstance(event, TimedOut)}
     for at, event in enumerate(events):
         if isinstance(event, FirstAttempt) and (hang := first_timeout(event.events)) and hang.waiting_for not in again:

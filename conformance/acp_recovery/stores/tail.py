@@ -81,10 +81,11 @@ def _torn(text: str, kind: TearKind) -> bytes:
 def tear(root: Path, writes: Writes, kind: TearKind) -> list[Change]:
     """Tears the last record of each appended file, and one file that is written over. Returns nothing if it is not
     known how the store is written, and raises NotApplicable if it is known that no crash can do this to it."""
-    if not any(_was_seen(store, writes) for store in _latest(root)):
+    latest = _latest(root)
+    if not any(_was_seen(store, writes) for store in latest):
         return []
     logs, changes = _logs(root, writes), []
-    overwritten = _overwritten(root, writes)
+    overwritten = _overwritten(latest, writes)
     for log in logs:
         last = log.records[-1]
         if kind != "no-newline" or log.lines[last].endswith("\n"):
@@ -94,12 +95,12 @@ def tear(root: Path, writes: Writes, kind: TearKind) -> list[Change]:
         changes += _tear_whole(overwritten, writes, kind)
     if not changes and (logs or overwritten):
         raise NotApplicable("the last record has no newline to lose")
-    return changes or _nothing_to_tear(root, writes, "each of its files is replaced atomically or is a database")
+    return changes or _nothing_to_tear(latest, writes, "each of its files is replaced atomically or is a database")
 
 
-def _overwritten(root: Path, writes: Writes) -> Store | None:
+def _overwritten(latest: list[Store], writes: Writes) -> Store | None:
     """The file to tear: the one with the newest message and the most others. One crash spares its backup."""
-    stores = (store for store in _latest(root) if writes.ways.get(store.name) == "overwritten")
+    stores = (store for store in latest if writes.ways.get(store.name) == "overwritten")
     return max(stores, key=lambda store: (_newest(store), len(store.labels), -len(store.name)), default=None)
 
 
@@ -128,9 +129,9 @@ def _tear_whole(store: Store, writes: Writes, kind: TearKind) -> Iterator[Change
         )
 
 
-def _nothing_to_tear(root: Path, writes: Writes, reason: str) -> list[Change]:
+def _nothing_to_tear(latest: list[Store], writes: Writes, reason: str) -> list[Change]:
     """Raises NotApplicable if it was seen how the newest messages are written."""
-    if (latest := _latest(root)) and all(_was_seen(store, writes) for store in latest):
+    if latest and all(_was_seen(store, writes) for store in latest):
         raise NotApplicable(reason)
     return []
 
@@ -155,7 +156,7 @@ def cut(root: Path, writes: Writes, keep: int, inside: bool) -> list[Change]:
     """Keeps the first `keep` records of the appended file with the most messages, and half of the next if `inside`."""
     log = max(_logs(root, writes), key=lambda log: len(log.messages()), default=None)
     if log is None:
-        return _nothing_to_tear(root, writes, "none of its files grows by appending")
+        return _nothing_to_tear(_latest(root), writes, "none of its files grows by appending")
     if not 0 <= keep < len(log.records):
         raise NotApplicable(f"the store has {len(log.records)} records, so there is none to cut after {keep}")
     index = log.records[keep]

@@ -44,7 +44,7 @@ def _until_broken(expected: Expected, check: Callable[[Request], Iterable[Outcom
 
 def _whole(request: Request) -> Iterator[Outcome]:
     owed, view = request.expected.owed_to_model, request.expected.view
-    missing = [each.label for each in request.differences if each.kind == "missing"]
+    missing = request.missing
     yield from [HELD] * (len(owed) - len(missing))
     yield from difference_outcomes(request, ["order"])
     if _summarised_to_fit(request):
@@ -86,7 +86,7 @@ def _summarised_to_fit(request: Request) -> bool:
     expected, view = request.expected, request.expected.view
     if expected.last_request is None or expected.context.size < LARGE_BYTES:
         return False
-    missing = [each.label for each in request.differences if each.kind == "missing"]
+    missing = request.missing
     return any(
         view.side_requests[summary][0] > expected.last_request.at
         and 2 * len(view.went_into(summary, missing)) >= len(missing)

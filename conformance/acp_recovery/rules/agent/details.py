@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from acp_recovery.history.agent_view import AgentView
-from acp_recovery.history.comparing import LIKENESSES, Likeness, both, difference, likeness, original_length, words
+from acp_recovery.history.comparing import (
+    LIKENESSES,
+    LOOKS_THE_SAME,
+    Likeness,
+    both,
+    difference,
+    likeness,
+    original_length,
+    words,
+)
 from acp_recovery.history.expected import Expected
 from acp_recovery.history.transcript import ShownCall, Transcript
 from acp_recovery.protocol.jsonrpc import dig, objects, strings_in
@@ -103,7 +112,7 @@ def _lost_of_call(expected: Expected, label: Label, live: ShownCall, replayed: S
         yield "result", "without its result."
     elif was.get(result):
         originals = [*was[result], *filter(None, [expected.originals.get(result)])]
-        if _likeness(now[result], originals) not in ("same", "invisible"):
+        if _likeness(now[result], originals) not in LOOKS_THE_SAME:
             yield (
                 "result-changed",
                 f"with its result changed. {difference(was[result][0], max(now[result], key=len, default=''))}",
@@ -148,7 +157,7 @@ def _thoughts_replayed(expected: Expected) -> Iterator[Outcome]:
             if label.kind == "thought" and once and label in shown.markers and label not in expected.damaged:
                 was, now = turn.live.said(label), shown.said(label)
                 message = f"The {label.describe()} is replayed changed. {difference(was, now)}"
-                same = likeness(now, was) in ("same", "invisible")
+                same = likeness(now, was) in LOOKS_THE_SAME
                 yield (
                     HELD
                     if same

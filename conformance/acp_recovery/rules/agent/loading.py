@@ -9,7 +9,7 @@ from acp_recovery.history.session_requests import Recovery
 from acp_recovery.protocol.jsonrpc import NOT_FOUND, dig
 from acp_recovery.protocol.updates import ReplayComplete, State, Text, ToolUpdate
 from acp_recovery.rules.agent.basis import IN_V2, LOADING, RESUMING
-from acp_recovery.rules.hangs import passing_hangs
+from acp_recovery.rules.hangs import unrepeated_hangs
 from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
 from acp_recovery.text import excerpt
 
@@ -67,7 +67,7 @@ def _failure(subject: str, recovery: Recovery) -> Broken:
 )
 def no_hang(view: AgentView) -> Iterator[Outcome]:
     """Nothing times out, not even once. A timeout that happens again is an error of the rule that it breaks."""
-    yield from passing_hangs(view.events)
+    yield from unrepeated_hangs(view.events)
     yield from (HELD for recovery in view.recoveries if recovery.response is not None)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise, zip_longest
 
 from acp_recovery.history.agent_view import AgentView
-from acp_recovery.history.comparing import difference, likeness, words
+from acp_recovery.history.comparing import LOOKS_THE_SAME, difference, likeness, words
 from acp_recovery.history.expected import Expected, Message
 from acp_recovery.history.notices import notices
 from acp_recovery.history.session_requests import Recovery
@@ -75,7 +75,7 @@ def replay_outcomes(expected: Expected) -> Iterator[Outcome]:
 
 def _compared(message: Message, replayed: str, at: int) -> Outcome:
     like = likeness(replayed, *filter(None, [message.text, message.original]))
-    if like in ("same", "invisible"):
+    if like in LOOKS_THE_SAME:
         return HELD
     how = "escaped" if like == "escaped" else "changed"
     said = f"The {message.label.describe()} is replayed {how}. {difference(message.text, replayed)}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from acp_recovery.history.client_view import ClientView, PlayedClientTurn, Prompt
-from acp_recovery.rules.hangs import passing_hangs
+from acp_recovery.rules.hangs import unrepeated_hangs
 from acp_recovery.rules.rule import HELD, Broken, Outcome, client_rule
 from acp_recovery.scenario.markers import labels_in
 from acp_recovery.text import excerpt
@@ -57,7 +57,7 @@ def turn_settles(view: ClientView) -> Iterator[Outcome]:
     """After any fault the turn ends in an answer or an error, in time, with a bounded number of retries, and a later
     turn works. The bound is 20 requests of one method, and one of three later turns must be answered. A hang that
     did not repeat is a warning."""
-    yield from passing_hangs(view.events)
+    yield from unrepeated_hangs(view.events)
     turns = [turn for turn in view.turns if turn.faulted or (view.faults and turn.at > view.faults[0])]
     for turn in turns:
         if broken := _unsettled(turn):
