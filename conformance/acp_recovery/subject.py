@@ -1,6 +1,7 @@
 """The subject of a run is the program under test: an agent or a client. This is all that `run/` knows of either."""
 
 import sys
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
@@ -12,11 +13,13 @@ from msgspec import Struct
 
 from acp_recovery.config.install import Install
 from acp_recovery.config.options import DEFAULT_TIMEOUT, Config
+from acp_recovery.config.paths import find_writable
 from acp_recovery.errors import UsageError
 from acp_recovery.faults import TransportName
 from acp_recovery.history.events import AgentFacts, Header, History
 from acp_recovery.history.recorder import Recorder
 from acp_recovery.isolation.context import WorkerContext
+from acp_recovery.isolation.launcher import Isolation
 from acp_recovery.results import Result
 from acp_recovery.scenario.catalogue import Chosen, S
 
@@ -93,6 +96,7 @@ class Subject(ABC, Generic[S]):
         if sys.platform == "win32":
             raise UsageError("acp-recovery needs POSIX signals and processes, which Windows lacks. Run it under WSL.")
         self.config, self.timeout = config, config.timeout or DEFAULT_TIMEOUT
+        self.writable, self.began = [find_writable(folder) for folder in config.writable], time.time()
 
     @staticmethod
     @abstractmethod
@@ -111,7 +115,7 @@ class Subject(ABC, Generic[S]):
         """The preflight for these scenarios, or with None for any."""
 
     @abstractmethod
-    def read_preflight(self, history: History, shared: Path) -> Preflight: ...
+    def read_preflight(self, history: History, shared: Path, isolation: Isolation | None) -> Preflight: ...
 
     @abstractmethod
     def prepare(self, context: WorkerContext) -> Perform[S]:

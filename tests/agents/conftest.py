@@ -1,12 +1,12 @@
 import pytest
 
-from agents.rig import Rig, fake
+from agents.rig import Rig, fake, with_notes
 
 
 @pytest.fixture(scope="session")
 def _common(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fake")
-    with Rig("--", *fake(folder)) as rig:
+    with Rig(*with_notes(folder)) as rig:
         rig.folder = folder
         yield rig
 

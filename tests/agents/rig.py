@@ -33,6 +33,11 @@ def fake(folder, *quirks):
     return [sys.executable, "-S", str(Path(__file__).with_name("quirks.py")), str(folder)]
 
 
+def with_notes(folder, *quirks):
+    """The words that run the fake agent, and let it write to its folder."""
+    return ["--writable", str(folder), "--", *fake(folder, *quirks)]
+
+
 def noted(folder, name):
     return json.loads((folder / name).read_text())
 

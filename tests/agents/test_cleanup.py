@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from acp_recovery.isolation.killing import kill
-from agents.rig import eventually, fake, noted, processes_of
+from agents.rig import eventually, noted, processes_of, with_notes
 
 # It has more turns than the other, so it starts first.
 FINISHES = 'step = [{do = "turn", repeat = 3}, {do = "stop"}, {do = "recover"}, {do = "turn"}]'
@@ -44,7 +44,7 @@ def started(folder, ready, *quirks, workers=0):
     (folder / "hangs.toml").write_text(HANGS)
     words = ["--scenario", "finishes.toml", "--scenario", "hangs.toml", "-n", str(workers), "--timeout", "600"]
     with subprocess.Popen(
-        [sys.executable, "-m", "acp_recovery", "run", *words, "--", *fake(folder, *quirks)],
+        [sys.executable, "-m", "acp_recovery", "run", *words, *with_notes(folder, *quirks)],
         cwd=folder,
         env=os.environ | {"TMPDIR": str(folder / "tmp")},
         start_new_session=True,

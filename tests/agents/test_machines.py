@@ -11,7 +11,7 @@ import pytest
 
 import acp_recovery
 from acp_recovery import bundled
-from agents.rig import fake, noted, processes_of
+from agents.rig import fake, noted, processes_of, with_notes
 from agents.test_safety import assert_outside_is_as_written
 
 RESTRICTED = [sys.executable, "-S", str(Path(__file__).with_name("restricted.py"))]
@@ -33,10 +33,10 @@ def test_without_root_or_namespaces(tmp_path):
     """With no disk of its own, the sandbox can also hold a hard link to a file outside."""
     chosen = [word for name in ("kill-during-tool", "body-missing", "disk-full") for word in ("--scenario", name)]
     quirks = ("TellsAll", "LinksOutside", "session/load:leave_a_daemon", "session/new:nest_folders")
-    statuses, report = run(tmp_path, *chosen, "--isolate", "--", *fake(tmp_path, *quirks), before=RESTRICTED)
-    assert statuses == {"kill-during-tool": "passed", "body-missing": "passed", "disk-full": "skipped"}
+    statuses, report = run(tmp_path, *chosen, "--isolate", *with_notes(tmp_path, *quirks), before=RESTRICTED)
+    assert statuses == {"kill-during-tool": "passed", "body-missing": "passed", "disk-full": "passed"}
     assert noted(tmp_path, "given")["user"] != 0
-    assert "network not restricted" in report["run"]["isolation"]
+    assert "loopback only (seccomp)" in report["run"]["isolation"]
     assert_outside_is_as_written(tmp_path)
 
 

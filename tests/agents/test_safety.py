@@ -8,7 +8,7 @@ import pytest
 
 from acp_recovery.history import events as ev
 from acp_recovery.scenario import steps
-from agents.rig import Rig, fake, noted
+from agents.rig import Rig, noted, with_notes
 
 SECRET = "sk-Zq81mV0aTr7LwXe4Hb92KdPy6NcUf35GjS"
 FOLDERS = {"HOME", "TMPDIR", "NODE_COMPILE_CACHE", "XDG_RUNTIME_DIR"}
@@ -19,7 +19,7 @@ def test_the_environment_is_an_allow_list(tmp_path, monkeypatch):
     for name in ("OPENAI_API_KEY", "AWS_SECRET_ACCESS_KEY", "SSH_AUTH_SOCK", "WANTED"):
         monkeypatch.setenv(name, SECRET)
     (tmp_path / "profile.toml").write_text('[env]\nWANTED = "dummy"\nMINE = "${home}"\nGEMINI_API_KEY = ""')
-    with Rig("--agent", tmp_path / "profile.toml", "--pass-env", "WANTED", "--", *fake(tmp_path, "TellsAll")) as rig:
+    with Rig("--agent", tmp_path / "profile.toml", "--pass-env", "WANTED", *with_notes(tmp_path, "TellsAll")) as rig:
         rig.run()
     given = noted(tmp_path, "given")
     # Python and macOS add these themselves.
@@ -33,10 +33,10 @@ def test_the_environment_is_an_allow_list(tmp_path, monkeypatch):
 
 def test_a_passed_value_is_in_no_artefact_and_not_on_the_terminal(cli, tmp_path):
     (tmp_path / "agent").mkdir()
-    command = [*fake(tmp_path / "agent", "TellsAll"), f"--token={SECRET}"]
+    command = [*with_notes(tmp_path / "agent", "TellsAll"), f"--token={SECRET}"]
     passed = ["--pass-env", "TOKEN", "--pass-env", "LOG", "--pass-env", "MODEL"]
     env = os.environ | {"TOKEN": SECRET, "LOG": "failed", "MODEL": "scripted"}
-    ran = cli("run", "--scenario", "restart-clean", *passed, "--", *command, env=env)
+    ran = cli("run", "--scenario", "restart-clean", *passed, *command, env=env)
     assert noted(tmp_path / "agent", "given")["env"]["TOKEN"] == SECRET
     assert (ran.status, ran.report["agent"]["name"]) == (1, "fake ***")
     written = [path.read_text() for path in (tmp_path / "reports").rglob("*") if path.is_file()]
@@ -61,7 +61,7 @@ def test_only_the_test_tool_is_approved_and_no_files_or_terminal_are_offered(age
 def test_the_machines_own_loopback_is_reached_only_with_network(tmp_path, monkeypatch, network):
     with socket.create_server(("127.0.0.1", 0)) as server:
         monkeypatch.setenv("PORT", str(server.getsockname()[1]))
-        with Rig("--pass-env", "PORT", *["--network"] * network, "--", *fake(tmp_path, "CallsThePort")) as rig:
+        with Rig("--pass-env", "PORT", *["--network"] * network, *with_notes(tmp_path, "CallsThePort")) as rig:
             preflight = rig.preflight()
     assert preflight.problem == ""
     assert noted(tmp_path, "reached") == ("network not restricted" in preflight.isolation)
@@ -78,7 +78,7 @@ def assert_outside_is_as_written(folder):
 
 
 def test_no_store_fault_goes_through_a_link(tmp_path):
-    with Rig("--", *fake(tmp_path, "LinksOutside")) as rig:
+    with Rig(*with_notes(tmp_path, "LinksOutside")) as rig:
         facts = rig.preflight(test_store=True).facts
         for scenario in ("body-truncated", "all-bodies-missing", "torn-tail"):
             rig.run(scenario, facts)

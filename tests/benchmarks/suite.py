@@ -21,7 +21,7 @@ import psutil
 from acp_recovery.history.events import AgentFacts
 from acp_recovery.history.file import read_history
 from acp_recovery.history.recorder import Recorder
-from acp_recovery.isolation.namespaces import isolate
+from acp_recovery.isolation.namespaces import enter_namespaces
 from acp_recovery.isolation.sandbox import model_variables
 from acp_recovery.model.calling import ToolRoute
 from acp_recovery.model.script import Script
@@ -87,7 +87,7 @@ def acplint_alone(folder):
         print(f"reference, acplint 0.1.0: {await asyncio.to_thread(seconds_of, *words, statuses=(0, 1)):.0f} s")
         await model.close()
 
-    isolate(network=False)
+    enter_namespaces(network=False)
     asyncio.run(lint())
 
 

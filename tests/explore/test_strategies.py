@@ -100,7 +100,7 @@ def test_none_is_drawn_that_the_agent_would_skip(target, facts):
     target = Target(profile=Profile(command=("agent",)), **target)
     without = frozenset(obstacles(target, facts))
     for scenario in drawn(Scope(target.transport, target.protocol, without), 60):
-        assert obstacle(scenario, target, facts, own_disk=True) is None
+        assert obstacle(scenario, target, facts, fills_disk=True) is None
         assert facts.tool_works or not any(turn.tools for turn in of_type(steps.Turn, [scenario]))
 
 

@@ -13,7 +13,7 @@ from acp_recovery.config.paths import resolve_command
 from acp_recovery.config.profile import load_profile
 from acp_recovery.config.variables import fill
 from acp_recovery.isolation.killing import kill_descendants
-from acp_recovery.isolation.namespaces import isolate
+from acp_recovery.isolation.namespaces import enter_namespaces
 from acp_recovery.isolation.sandbox import Sandbox, model_variables
 from acp_recovery.model.exchange import Reply
 from acp_recovery.model.server import Answer, ModelServer
@@ -60,7 +60,7 @@ async def converse(profile, sandbox):
 
 
 if __name__ == "__main__":
-    box = Sandbox(Path(sys.argv[2]), isolate(network=False))
+    box = Sandbox(Path(sys.argv[2]), mount=enter_namespaces(network=False).mounts)
     try:
         print(json.dumps(asyncio.run(converse(load_profile(sys.argv[1]), box))))
     finally:

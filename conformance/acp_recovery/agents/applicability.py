@@ -13,12 +13,12 @@ from acp_recovery.scenario.steps import Scenario
 NO_TOOL = "The test tool never ran in this agent. `acp-recovery doctor` says what to put in the profile."
 
 
-def obstacle(scenario: Scenario, target: Target, facts: AgentFacts, *, own_disk: bool) -> Abandon | None:
+def obstacle(scenario: Scenario, target: Target, facts: AgentFacts, *, fills_disk: bool) -> Abandon | None:
     actions = scenario.actions()
     for reason in _reasons_to_skip(scenario, actions, target, facts):
         return Abandon(reason, "skipped")
-    if not own_disk and any(isinstance(action, steps.Turn) and action.disk_full for action in actions):
-        return Abandon("It needs a mount namespace, which this machine does not allow.", "skipped", "machine")
+    if not fills_disk and any(isinstance(action, steps.Turn) and action.disk_full for action in actions):
+        return Abandon("It needs a mount namespace or seccomp, and this machine allows neither.", "skipped", "machine")
     if facts.store_problem and needs_store(actions):
         return Abandon(facts.store_problem)
     if not facts.tool_works and any(map(_aims_at_tool, actions)):

@@ -12,6 +12,7 @@ from acp_recovery.faults import Interruption, fault_in
 from acp_recovery.history.events import AgentFacts, Connected, Fault, Started
 from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.isolation.killing import kill_leftovers
+from acp_recovery.isolation.launcher import Start
 from acp_recovery.isolation.process import Process
 from acp_recovery.isolation.sandbox import Sandbox
 from acp_recovery.model.calling import ToolRoute
@@ -36,7 +37,7 @@ class Launch:
     facts: AgentFacts
     sandbox: Sandbox
     variables: dict[str, str]
-    env: dict[str, str]
+    start: Start
     model_port: int
 
 
@@ -78,7 +79,7 @@ class AgentController:
         if not self._target.url:
             cwd = Path(launch_dir) if launch_dir else sandbox.elsewhere if elsewhere else sandbox.cwd
             command, stdio = fill(self.command, agent.variables), not self._target.listens
-            agent.process = Process(self._next(Started), command, launch.env, cwd, self.recorder, stdio=stdio)
+            agent.process = Process(self._next(Started), command, cwd, launch.start, self.recorder, stdio=stdio)
             self.script.tool_listed = False
             await agent.process.watch()
         return await self._connect(agent)

@@ -31,13 +31,17 @@ def diagnose(view: AgentView, facts: ev.AgentFacts, target: Target) -> Problem |
     if any(turn.finished for turn in view.turns) and view.recoveries:
         return None
     reason = next((event.reason for event in view.events if isinstance(event, ev.Abandoned)), "")
-    if reason.startswith(ev.SUITE_FAILED):
+    if reason.startswith(ev.SUITE_FAILED) or any(
+        isinstance(e, ev.Abandoned) and e.culprit == "machine" for e in view.events
+    ):
         return Problem("start", reason, "")
     if view.invalid_messages:
         reason += f"\nInstead of JSON-RPC it sent something that is {excerpt(view.invalid_messages[0][1], 300)}"
     milestone, advice = _first_failure(view, facts, target, reason)
     if ev.first_timeout(view.events):
         advice += _SLOW
+    if refusal := ev.refusal_in(view.events):
+        advice = refusal.describe() if refusal.said else f"{advice}\nThis may be why: {refusal.describe()}"
     return Problem(milestone, advice, reason.strip())
 
 

@@ -11,6 +11,7 @@ from acp_recovery.history import events as ev
 from acp_recovery.history.recorder import Abandon
 from acp_recovery.isolation.context import WorkerContext
 from acp_recovery.isolation.disk import DiskWatch
+from acp_recovery.isolation.launcher import Watch
 from acp_recovery.isolation.sandbox import model_variables
 from acp_recovery.model.server import ModelServer
 from acp_recovery.scenario import steps
@@ -24,18 +25,22 @@ class AgentEnvironment:
     def __init__(self, target: Target, context: WorkerContext) -> None:
         self._model = ModelServer()
         self._target, self._sandbox, self._cache = target, context.sandbox, context.shared / "cache"
+        self._launcher = context.launcher
         self._checkpoints = Checkpoints(context.sandbox, context.scratch)
 
     async def perform(self, attempt: Attempt[steps.Scenario]) -> None:
         job, recorder, model = attempt.job, attempt.recorder, self._model
-        if blocked := obstacle(job.scenario, self._target, job.header.facts, own_disk=self._sandbox.has_own_disk):
+        if blocked := obstacle(job.scenario, self._target, job.header.facts, fills_disk=self._sandbox.disk is not None):
             raise blocked
         # The model stays up, since saved conversations hold its URL. Workers take turns on a profile's fixed one.
         if (fixed := self._target.profile.model_port) or not model.port:
             await model.start(fixed or 0)
         if fixed:
             attempt.cleanup.push_async_callback(model.close)
-        actions, launch = job.scenario.actions(), self._launch(job.header.facts)
+        actions = job.scenario.actions()
+        turns = [action for action in actions if isinstance(action, steps.Turn)]
+        watch: Watch = "refusals" if job.preflight else "disk" if any(turn.disk_full for turn in turns) else "nothing"
+        launch = self._launch(job.header.facts, watch)
         watch_writes = any(isinstance(action, steps.Tear | steps.Cut) for action in actions)
         split = opening(actions) if job.header.facts.store_in_sandbox and not attempt.fresh else 0
         key = (tuple(actions[:split]), watch_writes)
@@ -45,7 +50,7 @@ class AgentEnvironment:
         progress = restored or Progress()
         controller = AgentController(launch, recorder)
         runner = Runner(controller, progress, job)
-        recorder.watch = DiskWatch(self._sandbox.root, self._cache)
+        recorder.watch = DiskWatch(self._sandbox.root, self._cache, text_bytes=sum(t.largest * t.repeat for t in turns))
         model.responder, model.crashes = controller.script, recorder.crashes
         attempt.cleanup.callback(setattr, model, "responder", None)
         attempt.cleanup.push_async_callback(controller.kill)
@@ -58,7 +63,7 @@ class AgentEnvironment:
         if job.control is not None:
             sessions = dict.fromkeys(turn.session for turn in progress.turns)
             await runner.perform([steps.Turn(session=name) for name in sessions] * _LATER_TURNS, watch_writes=False)
-        if job.test_store:
+        if job.test_store or (job.preflight and not (self._launcher.isolation.writes or self._target.url)):
             await controller.kill()
             wipe_stores(self._sandbox.root, recorder)
             await runner.perform([steps.Turn()], watch_writes=False)
@@ -67,12 +72,14 @@ class AgentEnvironment:
         if needs_tool and not tool_ran and self._target.model == "scripted" and not job.preflight:
             raise Abandon(recorder.missed or NO_TOOL)
 
-    def _launch(self, facts: ev.AgentFacts) -> Launch:
+    def _launch(self, facts: ev.AgentFacts, watch: Watch) -> Launch:
         sandbox, target = self._sandbox, self._target
         variables = {"model_url": self._model.url, "home": str(sandbox.home), "cwd": str(sandbox.cwd)}
         env = sandbox.environment(target.search_path, None if target.isolate or facts.stores_in_cache else self._cache)
+        if facts.compiles_python:
+            env["PYTHONPYCACHEPREFIX"] = f"{env['XDG_CACHE_HOME']}/python-bytecode"
         if target.model == "scripted":
             env |= model_variables(self._model.url)
         env |= fill(target.profile.env, variables) | target.passed
         env = {name: value for name, value in env.items() if value}
-        return Launch(target, facts, sandbox, variables, env, self._model.port)
+        return Launch(target, facts, sandbox, variables, self._launcher.starter(env, watch), self._model.port)

@@ -27,6 +27,8 @@ PREFLIGHT_TIMEOUT = 30.0
 # Not the first prompt, which may live on as the session's title.
 _LAST_TURN = (Label("user", 4), Label("answer", 4))
 _TURNS_IN_A_STORE = 3
+# With this many modules to compile at each start, it pays to compile all of them once, into the cache.
+_MANY_MODULES = 25
 _DOCTOR = "`acp-recovery doctor` shows what the suite can reach."
 _NO_STORE = (
     "No file under the agent's HOME or working directory holds the conversation as JSON Lines, JSON or SQLite, "
@@ -36,14 +38,24 @@ _NOT_THE_STORE = (
     "The conversation came back after the files that hold it were removed, so those are logs and not the store. "
     "The store may be compressed, encrypted or outside the agent's HOME and working directory."
 )
+_UNCONFINED = (
+    "Nothing on this machine can keep the agent's writes in the sandbox, and its store was not found there. A run "
+    "could fill or damage your real sessions. Under [env] or [files] in a profile, have it keep them under ${home}, "
+    "uncompressed. On a throwaway machine, --writable / runs it as it is."
+)
 _UNPROVEN = "The store could not be put to the test, because an undamaged session did not come back."
 
 
-def read_preflight(history: ev.History, target: Target, cache: Path) -> Preflight:
+def read_preflight(history: ev.History, target: Target, cache: Path, *, unconfined: bool) -> Preflight:
     view = AgentView(history)
     facts = _facts(view, cache)
     if (problem := diagnose(view, facts, target)) is None:
-        return Preflight(history, facts, "", [*_limits(target, facts)])
+        refusal = ev.refusal_in(view.events)
+        if unconfined and not target.url and not _store_found(view, facts):
+            return Preflight(history, facts, _UNCONFINED)
+        if refusal and comes_back(view) is False:
+            return Preflight(history, facts, f"The session did not come back. {refusal.describe()}")
+        return Preflight(history, facts, "", [*_limits(target, facts), *([refusal.describe()] if refusal else [])])
     hint = f" {_DOCTOR}" if problem.milestone in ("model", "turn") else ""
     return Preflight(history, facts, f"{problem.advice}{hint}\n{problem.evidence}".strip())
 
@@ -69,6 +81,7 @@ def _facts(view: AgentView, cache: Path) -> ev.AgentFacts:
         asks_permission=any(turn.asked_permission for turn in view.turns),
         ends_with_input="terminate" not in faults,
         stores_in_cache=view.header.facts.stores_in_cache or any(on_disk(cache, label) for label in _LAST_TURN),
+        compiles_python=any(isinstance(e, ev.WriteRefused) and e.compiled >= _MANY_MODULES for e in view.events),
         store_problem=store_problem,
         stray_updates=view.stray_updates,
         store_in_sandbox=store_in_sandbox,
@@ -90,6 +103,21 @@ def _store_test(view: AgentView) -> tuple[str, bool]:
     if not before:
         return _UNPROVEN, False
     return "" if before - after else _NOT_THE_STORE, not after
+
+
+def _store_found(view: AgentView, facts: ev.AgentFacts) -> bool:
+    """Whether files in the sandbox held the conversation. A store in the cache gets a second preflight to show that."""
+    searched = any(isinstance(event, ev.Fault) and event.kind == "wipe" for event in view.events)
+    in_cache = facts.stores_in_cache and not view.header.facts.stores_in_cache
+    return in_cache or (searched and facts.store_problem not in (_NO_STORE, _NOT_THE_STORE))
+
+
+def comes_back(view: AgentView) -> bool | None:
+    """Whether the first recovery brought the session back. With no replay and no scripted model, that is not known."""
+    recovery = view.recoveries[0]
+    if recovery.succeeded and not recovery.replays and not any(turn.scripted for turn in view.turns):
+        return None
+    return recovery.succeeded and bool(remembered_in(recovery))
 
 
 def remembered_in(recovery: Recovery) -> set[str]:

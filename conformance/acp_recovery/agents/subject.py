@@ -12,6 +12,7 @@ from acp_recovery.config.options import Config
 from acp_recovery.config.resolve import target_of
 from acp_recovery.history.events import AgentFacts, Header, History
 from acp_recovery.isolation.context import WorkerContext
+from acp_recovery.isolation.launcher import Isolation
 from acp_recovery.scenario.catalogue import Chosen, choose
 from acp_recovery.scenario.steps import Scenario, Stop, Turn
 from acp_recovery.subject import Job, Perform, Preflight, Subject
@@ -59,8 +60,10 @@ class AgentSubject(Subject[Scenario]):
         job, timeout = self.job(PREFLIGHT, assumed), self.config.timeout or PREFLIGHT_TIMEOUT
         return replace(job, timeout=timeout, preflight=True, test_store=wanted and not self.target.url)
 
-    def read_preflight(self, history: History, shared: Path) -> Preflight:
-        return read_preflight(history, self.target, shared / "cache")
+    def read_preflight(self, history: History, shared: Path, isolation: Isolation | None) -> Preflight:
+        # To open every folder is to ask for a run with no confinement.
+        unconfined = isolation is not None and not isolation.writes and Path("/") not in self.writable
+        return read_preflight(history, self.target, shared / "cache", unconfined=unconfined)
 
     def prepare(self, context: WorkerContext) -> Perform[Scenario]:
         return AgentEnvironment(self.target, context).perform

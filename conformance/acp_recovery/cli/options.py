@@ -37,9 +37,8 @@ class Parser(argparse.ArgumentParser):
 
 def add_agent_options(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(command=[])
-    add = parser.add_argument_group(
-        "the agent", "Its command goes after --. With none, it is the reference."
-    ).add_argument
+    group = parser.add_argument_group("the agent", "Its command goes after --. With none, it is the reference.")
+    add = group.add_argument
     add("--agent", metavar="NAME|FILE", help="a bundled profile, or the path of one")
     add("--install", action="store_true", help="install the profile's pinned packages into a cache first")
     add("--protocol", type=int, choices=(1, 2), help="the version of ACP (default: 1)")
@@ -48,8 +47,14 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     add("--model", choices=("scripted", "own"), help="own: the agent keeps its own model")
     add("--pass-env", metavar="NAME", action="append", help="give the agent this variable; repeatable")
     add("--network", action="store_true", help="let the agent reach more than loopback")
+    add_writable_option(group)
     add("--timeout", metavar="SECONDS", type=seconds, help="the longest silence in one operation (default: 60)")
     add("--seed", metavar="N", type=int, help="for all generated text and scenarios (default: 0)")
+
+
+def add_writable_option(parser: "argparse._ActionsContainer") -> None:
+    purpose = "a folder outside the sandbox that it may change; repeatable"
+    parser.add_argument("--writable", metavar="DIR", action="append", help=purpose)
 
 
 def add_scenario_option(parser: argparse.ArgumentParser) -> None:

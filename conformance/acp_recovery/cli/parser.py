@@ -47,6 +47,7 @@ def build_parser() -> Parser:
     client.add_argument("--client", metavar="NAME|FILE", help="a bundled driver or a file (default: the reference)")
     client.add_argument("--install", action="store_true", help="install the driver's pinned packages first")
     client.add_argument("--timeout", metavar="SECONDS", type=shared.seconds, help="the longest silence in one turn")
+    shared.add_writable_option(client)
     shared.add_scenario_option(client)
     shared.add_result_options(client)
     shared.add_workers_option(client)

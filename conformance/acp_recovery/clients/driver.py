@@ -1,7 +1,7 @@
 """One run of a client's driver, which the suite talks to in JSON-RPC on its stdio."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from acp_recovery.clients.padding import PaddedPeer
 from acp_recovery.history.events import DRIVER
 from acp_recovery.history.recorder import Abandon, Recorder
+from acp_recovery.isolation.launcher import Start
 from acp_recovery.isolation.process import Process
 from acp_recovery.protocol.jsonrpc import Json, RpcError, dig
 from acp_recovery.text import excerpt
@@ -25,10 +26,8 @@ class Driver(PaddedPeer):
         self._violation = ""
 
     @classmethod
-    async def start(
-        cls, number: int, command: Sequence[str], env: Mapping[str, str], cwd: Path, recorder: Recorder
-    ) -> "Driver":
-        process = Process(number, command, env, cwd, recorder, stdio=True)
+    async def start(cls, number: int, command: Sequence[str], cwd: Path, start: Start, recorder: Recorder) -> "Driver":
+        process = Process(number, command, cwd, start, recorder, stdio=True)
         await process.watch()
         return cls(process, await Pipes.of(process.popen), recorder)
 

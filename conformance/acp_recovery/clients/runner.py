@@ -18,6 +18,7 @@ from acp_recovery.history.client_view import BLOCK_BREAK, ClientView
 from acp_recovery.history.recorder import Abandon
 from acp_recovery.isolation import killing
 from acp_recovery.isolation.context import WorkerContext
+from acp_recovery.isolation.disk import DiskWatch
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.rules.client.turns import CHANCES, MOST_REQUESTS
 from acp_recovery.scenario import client_steps as steps
@@ -36,9 +37,10 @@ class Runner:
     def __init__(self, profile: ClientProfile, context: WorkerContext, attempt: Attempt[steps.ClientScenario]) -> None:
         self._profile, self._sandbox, self._cleanup = profile, context.sandbox, attempt.cleanup
         self._scenario, self._recorder = attempt.job.scenario, attempt.recorder
-        self._env = self._sandbox.environment("", context.shared / "cache") | profile.env
+        env = self._sandbox.environment("", context.shared / "cache") | profile.env
         # A client may keep its state in the cache, so only compiled code is shared between scenarios.
-        self._env["XDG_CACHE_HOME"] = str(self._sandbox.home / ".cache")
+        env["XDG_CACHE_HOME"] = str(self._sandbox.home / ".cache")
+        self._start = context.launcher.starter(env, "refusals" if attempt.job.preflight else "nothing")
         # Only where the client has to give up does its patience cost time. Elsewhere it must outlast a busy machine.
         waits = any(fault.effect in ("hang", "slow") for fault in self._scenario.faults)
         self._state = FaultyAgentState(self._scenario, self._recorder, attempt.job.timeout / (12 if waits else 3))
@@ -52,6 +54,7 @@ class Runner:
         if lacking := self._profile.lacks(self._scenario):
             raise Abandon(f"The client's features do not include {' or '.join(lacking)}.", "skipped")
         self._sandbox.reset({})
+        self._recorder.watch = DiskWatch(self._sandbox.root)
         self._cleanup.push_async_callback(self._end_processes)
         self._address = await self._cleanup.enter_async_context(self._transport.serve(self._agent.accept))
         self._cleanup.push_async_callback(self._agent.close)
@@ -88,7 +91,7 @@ class Runner:
     async def _open(self) -> None:
         self._starts += 1
         cwd = self._sandbox.cwd
-        self._driver = await Driver.start(self._starts, self._profile.command, self._env, cwd, self._recorder)
+        self._driver = await Driver.start(self._starts, self._profile.command, cwd, self._start, self._recorder)
         settings = {"protocol": self._scenario.protocol, "cwd": str(cwd), "patience": self._state.patience}
         await self._driver.open(self._address | settings)
 

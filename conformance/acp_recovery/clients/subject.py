@@ -8,8 +8,9 @@ from acp_recovery.clients.runner import Runner
 from acp_recovery.config.client_profile import load_client_profile
 from acp_recovery.config.install import installed
 from acp_recovery.config.options import Config
-from acp_recovery.history.events import DRIVER, Abandoned, AgentFacts, Header, History, Received
+from acp_recovery.history.events import DRIVER, Abandoned, AgentFacts, Header, History, Received, refusal_in
 from acp_recovery.isolation.context import WorkerContext
+from acp_recovery.isolation.launcher import Isolation
 from acp_recovery.protocol.jsonrpc import dig
 from acp_recovery.protocol.requests import Capabilities
 from acp_recovery.scenario.catalogue import Chosen, choose_for_client
@@ -50,14 +51,16 @@ class ClientSubject(Subject[ClientScenario]):
     def preflight_job(self, scenarios: Sequence[ClientScenario] | None, assumed: AgentFacts) -> Job[ClientScenario]:
         return replace(self.job(PREFLIGHT, assumed), preflight=True)
 
-    def read_preflight(self, history: History, shared: Path) -> Preflight:
+    def read_preflight(self, history: History, shared: Path, isolation: Isolation | None) -> Preflight:
         replies = (e.message for e in history.events if isinstance(e, Received) and e.connection == DRIVER)
         opened = next((message["result"] for message in replies if "result" in message), None)
         name, release = excerpt(dig(opened, "name") or self.name, 80), excerpt(dig(opened, "version") or "", 80)
         problem = next((event.reason for event in history.events if isinstance(event, Abandoned)), "")
         if problem and self.packages and not installed(self.packages):
             problem += "\nAdd --install to install the client's packages."
-        return Preflight(history, AgentFacts(capabilities=Capabilities(name=name, release=release)), problem)
+        refused = [refusal.describe()] if (refusal := refusal_in(history.events)) else []
+        facts = AgentFacts(capabilities=Capabilities(name=name, release=release))
+        return Preflight(history, facts, problem and "\n".join([problem, *refused]), [] if problem else refused)
 
     def prepare(self, context: WorkerContext) -> Perform[ClientScenario]:
         return lambda attempt: Runner(self.profile, context, attempt).perform()

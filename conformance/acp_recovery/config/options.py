@@ -31,6 +31,7 @@ class Config(Struct, frozen=True, kw_only=True):
     model: Literal["scripted", "own"] = "scripted"
     pass_env: Sequence[str] = ()
     network: bool = False
+    writable: Sequence[str] = ()
     timeout: float | None = None
     seed: int = 0
     scenario: Sequence[str] = ()
@@ -66,6 +67,7 @@ class Config(Struct, frozen=True, kw_only=True):
         }
         words = [word for option, value in valued.items() if value for word in (option, str(value))]
         words += [word for variable in self.pass_env for word in ("--pass-env", variable)]
+        words += [word for folder in self.writable for word in ("--writable", folder)]
         words += [f"--{flag}" for flag in ("install", "network", "isolate", "sweep") if getattr(self, flag)]
         words += ["--budget", f"{self.budget:g}"] if self.budget else []
         words += [word for pattern in self.scenario for word in ("--scenario", pattern)]

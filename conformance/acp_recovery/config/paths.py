@@ -29,6 +29,14 @@ def resolve_command(command: Sequence[str], *, base: Path, search_path: str, ins
     return [_find_program(program, base, search_path, installable), *(_absolute(word, base) for word in arguments)]
 
 
+def find_writable(folder: str) -> Path:
+    path = Path(os.path.realpath(expand_user(folder)))
+    if not folder or not os.path.isdir(path):
+        problem = "is not a folder" if os.path.exists(path) else "does not exist. Make the folder first"
+        raise UsageError(f"--writable {quoted(folder)} {problem}.")
+    return path
+
+
 def expand_user(word: str) -> str:
     return os.path.expanduser(word) if word.startswith("~/") else word
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 import tomlkit
 
 from acp_recovery.agents.diagnosis import Milestone, diagnose, stray_advice
-from acp_recovery.agents.preflight import remembered_in
+from acp_recovery.agents.preflight import comes_back, remembered_in
 from acp_recovery.config.target import Target
 from acp_recovery.doctor.tools import as_table, suggest_shell, tools_offered
 from acp_recovery.history import events as ev
@@ -94,10 +94,11 @@ def _tool(view: AgentView, facts: ev.AgentFacts, target: Target) -> Check:
 
 
 def _return(view: AgentView) -> Check:
-    recovery = view.recoveries[0]
-    if places := remembered_in(recovery) if recovery.succeeded else set():
-        return Check(_RETURN, "yes", f"by {recovery.method}, in the {' and the '.join(sorted(places, reverse=True))}")
-    if recovery.succeeded and not recovery.replays and not any(turn.scripted for turn in view.turns):
+    recovery, came_back = view.recoveries[0], comes_back(view)
+    if came_back:
+        places = " and the ".join(sorted(remembered_in(recovery), reverse=True))
+        return Check(_RETURN, "yes", f"by {recovery.method}, in the {places}")
+    if came_back is None:
         return Check(_RETURN, "-", "with no replay and its own model, the suite cannot see what it remembers")
     outcome = "succeeded, with no trace of the last turn" if recovery.succeeded else "was not answered"
     if recovery.error is not None:
@@ -106,6 +107,8 @@ def _return(view: AgentView) -> Check:
         "If the agent saves sessions only when told to, tell it under [env] or [files]. "
         "Otherwise this is a defect, which `acp-recovery run --scenario restart-clean` reports."
     )
+    if refusal := ev.refusal_in(view.events):
+        advice = refusal.describe()
     return Check(_RETURN, "no", f"{recovery.method} {outcome}", advice)
 
 
@@ -129,6 +132,8 @@ def _notes(view: AgentView, facts: ev.AgentFacts, target: Target) -> Iterator[Ch
     """What will not stop a run, but may slow it or show in its findings."""
     strays = [event.request for event in view.events if isinstance(event, ev.StrayRequest)]
     side_requests = sum(isinstance(event, ev.ModelAsked) and event.aside is not None for event in view.events)
+    if (refusal := ev.refusal_in(view.events)) and comes_back(view) is not False:
+        yield Check("Refused writes", "note", "it tried to change files outside the sandbox", refusal.describe())
     if strays:
         yield Check("Stray requests", "note", f"{listed(strays)}, answered with 404", stray_advice(view))
     if side_requests:

@@ -17,7 +17,7 @@ _SAMPLES = {name: scenario_of([Turn(), Turn(), step]) for name, step in FEATURES
 
 def obstacles(target: Target, facts: AgentFacts) -> dict[str, Abandon]:
     """The features that are known not to apply before anything runs."""
-    found = {name: obstacle(sample, target, facts, own_disk=True) for name, sample in _SAMPLES.items()}
+    found = {name: obstacle(sample, target, facts, fills_disk=True) for name, sample in _SAMPLES.items()}
     return {name: blocked for name, blocked in found.items() if blocked}
 
 

@@ -12,6 +12,7 @@ from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.protocol.requests import Capabilities
 from acp_recovery.scenario.markers import Label
 from acp_recovery.scenario.steps import Level
+from acp_recovery.text import excerpt, listed
 
 # Format 1 has only the markers of long texts in a request to the model, and no text of its replies or of the tool.
 FORMAT = 2
@@ -32,7 +33,7 @@ class AgentFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the preflight showed of the agent.
 
     `usual_notices` is what an undamaged replay holds beside markers, and `stray_updates` what its live turns hold.
-    `system_prompt` is how that of its main requests begins.
+    `system_prompt` is how that of its main requests begins. One that `compiles_python` has no bytecode installed.
     """
 
     capabilities: Capabilities = Capabilities()
@@ -44,6 +45,7 @@ class AgentFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     asks_permission: bool = False
     ends_with_input: bool = True
     stores_in_cache: bool = False
+    compiles_python: bool = False
     store_in_sandbox: bool = False
     store_problem: str = ""
     stray_updates: frozenset[StrayUpdate] = frozenset()
@@ -221,6 +223,24 @@ class StoreSeen(BaseEvent, frozen=True, tag="store-seen"):
     turns: list[int]
 
 
+class WriteRefused(BaseEvent, frozen=True, tag="write-refused"):
+    """The program tried to change `paths` outside the sandbox. One is empty if it is not known.
+
+    It `said` so in an error or as it died. Apart from those, it was refused `compiled` writes of Python's bytecode.
+    """
+
+    paths: list[str]
+    said: str = ""
+    compiled: int = 0
+
+    def describe(self) -> str:
+        named = [excerpt(path) for path in self.paths if path]
+        where = f": {listed(named)}" if named else ""
+        said = f"\nIt said: {self.said}" if self.said else ""
+        advice = "Have the program write under its HOME or TMPDIR, or open the folder with --writable DIR."
+        return f"A write outside the sandbox was refused{where}. {advice}{said}"
+
+
 class TimedOut(BaseEvent, frozen=True, tag="timed-out"):
     connection: int
     waiting_for: str
@@ -291,6 +311,7 @@ Event = (
     | ToolLeft
     | Fault
     | StoreSeen
+    | WriteRefused
     | TimedOut
     | Control
     | PreviousBreach
@@ -304,6 +325,10 @@ OBSERVABLE = (Received, ModelAsked, ModelAnswered, ToolEntered, ToolLeft)
 
 def first_timeout(events: list[Event]) -> TimedOut | None:
     return next((event for event in events if isinstance(event, TimedOut)), None)
+
+
+def refusal_in(events: list[Event]) -> WriteRefused | None:
+    return next((event for event in events if isinstance(event, WriteRefused) and event.paths), None)
 
 
 def before_last_request(events: list[Event]) -> list[Event]:

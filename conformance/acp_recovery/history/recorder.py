@@ -50,7 +50,7 @@ class Recorder:
         self.events: list[Event] = []
         self.missed = ""
         self.crashes: list[Exception] = []
-        self.watch: Callable[[], str] = lambda: ""
+        self.watch: Callable[[], Abandon | None] = lambda: None
         self._bytes = 0
         self._began = self._last_activity = monotonic()
         self._changed = asyncio.Event()
@@ -118,8 +118,8 @@ class Recorder:
                 limits = f"{MAX_EVENTS:,} events or {MAX_BYTES >> 20} MiB"
                 last = excerpt(msgspec.json.encode(self.events[-1:])[1:-1].decode(), 300)
                 self._give_up(f"The program under test sent more than a scenario may hold: {limits}. The last: {last}")
-            if reason := self.watch():
-                self._give_up(reason)
+            if ending := self.watch():
+                self._give_up(ending.reason, ending.culprit)
             if condition():
                 return True
             left = deadline() - monotonic()
@@ -130,6 +130,6 @@ class Recorder:
                 async with asyncio.timeout(min(left, _WATCH_SECONDS)):
                     await self._changed.wait()
 
-    def _give_up(self, reason: str) -> NoReturn:
+    def _give_up(self, reason: str, culprit: Culprit | None = None) -> NoReturn:
         self.events[:] = before_last_request(self.events)
-        raise Abandon(reason)
+        raise Abandon(reason, culprit=culprit)

@@ -6,14 +6,16 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from acp_recovery.isolation.launcher import Launcher
 from acp_recovery.isolation.sandbox import Sandbox
 
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """A worker's sandbox, its own `scratch` folder outside it, and the folder that all workers of the run share."""
+    """A worker's sandbox and launcher, its own `scratch` folder, and the folder that all workers of the run share."""
 
     sandbox: Sandbox
+    launcher: Launcher
     scratch: Path
     shared: Path
 

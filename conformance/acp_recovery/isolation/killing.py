@@ -1,5 +1,6 @@
 """Ending processes, always by id, with all that they started."""
 
+import hashlib
 import os
 import signal
 import sys
@@ -12,6 +13,16 @@ import psutil
 
 # In the environment of a worker, with its folder as the value.
 WORKER_VARIABLE = "ACP_RECOVERY_WORKER"
+# Linux ignores the limit on file locks, and every process inherits it, whatever it does to its session and environment.
+_RLIMIT_LOCKS = 10
+
+
+def tag_descendants(root: Path) -> None:
+    """Mark this process and all that it will start as those of `root`, so that they can be found if it is killed."""
+    if sys.platform == "linux":
+        # Under another run it may not be raised, and the outer run's tag stays.
+        with suppress(ValueError, OSError):
+            psutil.Process().rlimit(_RLIMIT_LOCKS, (_tag(root), _tag(root)))
 
 
 def process_tree(pid: int) -> list[psutil.Process]:
@@ -56,12 +67,12 @@ def kill_leftovers(root: Path) -> None:
 
 
 def kill_processes_under(root: Path) -> None:
-    """End each process whose HOME is under `root`, and the worker that owns it, with their descendants.
+    """End each process that has the tag of `root` or its HOME there, and the worker, with their descendants.
 
     That finds orphans where they do not come back to their ancestor, or the ancestor is dead.
     """
     for _ in range(10):
-        found = [member for pid in psutil.pids() if _has_home_under(root, pid) for member in process_tree(pid)]
+        found = [member for pid in psutil.pids() if _belongs_to(root, pid) for member in process_tree(pid)]
         if not found:
             return
         kill(found)
@@ -71,9 +82,18 @@ def kill_processes_under(root: Path) -> None:
             time.sleep(0.005)
 
 
-def _has_home_under(root: Path, pid: int) -> bool:
+def _tag(root: Path) -> int:
+    return 2**60 + int.from_bytes(hashlib.sha256(bytes(root)).digest()[:7])
+
+
+def _belongs_to(root: Path, pid: int) -> bool:
+    if pid == os.getpid():
+        return False
     try:
-        variables = psutil.Process(pid).environ() if pid != os.getpid() else {}
+        process = psutil.Process(pid)
+        if sys.platform == "linux" and process.rlimit(_RLIMIT_LOCKS)[1] == _tag(root):
+            return is_alive(process)
+        variables = process.environ()
     except (psutil.Error, OSError):
         return False
     return any(Path(variables.get(name, "/")).is_relative_to(root) for name in ("HOME", WORKER_VARIABLE))

@@ -1,6 +1,5 @@
-"""Linux namespaces for this process and all that it starts: a loopback of its own, and a disk of its own."""
+"""Linux namespaces for this process and all that it starts: a loopback of its own, and mounts of its own."""
 
-import ctypes
 import os
 import socket
 import struct
@@ -8,43 +7,42 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-_NEW_MOUNTS, _NEW_USER, _NEW_NETWORK = 0x20000, 0x10000000, 0x40000000
-_MS_REMOUNT, _MS_REC, _MS_PRIVATE, _MNT_DETACH = 0x20, 0x4000, 0x40000, 2
+from acp_recovery.isolation import mounts
+from acp_recovery.isolation.libc import call
+
+_NEW_USER, _NEW_NETWORK = 0x10000000, 0x40000000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass(frozen=True)
-class Isolation:
+class Namespaces:
+    """Those that were entered. `sockets` are the machine's listening Unix sockets, which no network namespace hides."""
+
     network: bool = False
-    disk: bool = False
-
-    def describe(self) -> str:
-        reach = "loopback only (network namespace)" if self.network else "network not restricted"
-        return f"throwaway HOME, {reach}; writes outside HOME are not confined"
+    mounts: bool = False
+    sockets: frozenset[Path] = frozenset()
 
 
-def isolate(*, network: bool) -> Isolation:
-    """Enter the namespaces that the machine allows, before any thread starts. `network` leaves the network open."""
+def enter_namespaces(*, network: bool) -> Namespaces:
+    """Enter those that the machine allows, before any thread starts. `network` leaves the network open."""
     if sys.platform != "linux":
-        return Isolation()
+        return Namespaces()
     # Orphans come to this process and not to init, so that a daemon can still be found and ended.
-    _call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    wanted = [_NEW_MOUNTS] if network else [_NEW_MOUNTS | _NEW_NETWORK, _NEW_NETWORK]
+    call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    wanted = [mounts.NEW_MOUNTS] if network else [mounts.NEW_MOUNTS | _NEW_NETWORK, _NEW_NETWORK]
+    sockets = frozenset() if network else _unix_sockets()
     for flags in (kinds | user for kinds in wanted for user in (0, _NEW_USER)):
         if _works_in_a_child(flags):
             _enter(flags)
-            return Isolation(network=bool(flags & _NEW_NETWORK), disk=bool(flags & _NEW_MOUNTS))
-    return Isolation()
+            return Namespaces(bool(flags & _NEW_NETWORK), bool(flags & mounts.NEW_MOUNTS), sockets)
+    return Namespaces()
 
 
-def mount_disk(folder: Path, size: int, *, again: bool = False) -> None:
-    options = f"size={size},mode=700".encode()
-    _call("mount", b"tmpfs", bytes(folder), b"tmpfs", ctypes.c_ulong(_MS_REMOUNT if again else 0), options)
-
-
-def unmount_disk(folder: Path) -> None:
-    _call("umount2", bytes(folder), _MNT_DETACH)
+def _unix_sockets() -> frozenset[Path]:
+    # Without psutil, which would also read the open files of every process.
+    rows = (line.split(maxsplit=7) for line in os.fsdecode(Path("/proc/net/unix").read_bytes()).split("\n"))
+    return frozenset(Path(row[-1]) for row in rows if row and row[-1].startswith("/"))
 
 
 def _works_in_a_child(flags: int) -> bool:
@@ -53,8 +51,8 @@ def _works_in_a_child(flags: int) -> bool:
     if child == 0:
         try:
             _enter(flags)
-            if flags & _NEW_MOUNTS:
-                mount_disk(Path("/dev"), 4096)
+            if flags & mounts.NEW_MOUNTS:
+                mounts.mount_disk(Path("/dev"), 4096)
         except OSError:
             os._exit(1)
         os._exit(0)
@@ -63,20 +61,15 @@ def _works_in_a_child(flags: int) -> bool:
 
 def _enter(flags: int) -> None:
     user, group = os.geteuid(), os.getegid()
-    _call("unshare", flags)
+    call("unshare", flags)
     if flags & _NEW_USER:
         Path("/proc/self/setgroups").write_text("deny")
         Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
         Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
-    if flags & _NEW_MOUNTS:
-        _call("mount", None, b"/", None, ctypes.c_ulong(_MS_REC | _MS_PRIVATE), None)
+    if flags & mounts.NEW_MOUNTS:
+        mounts.make_private()
     if flags & _NEW_NETWORK:
         import fcntl  # Windows has none, and must get as far as being told so.
 
         with socket.socket() as handle:
             fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
-
-
-def _call(function: str, *arguments: object) -> None:
-    if getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments) != 0:
-        raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")

@@ -10,7 +10,7 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +19,7 @@ import psutil
 from acp_recovery.history.events import Exited, Started, Stderr
 from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.isolation import killing
+from acp_recovery.isolation.launcher import Start
 
 KEPT_STDERR_BYTES = 256 * 1024
 _TAIL = 1500
@@ -30,7 +31,7 @@ class Process(asyncio.Protocol):
     """A started program. With `stdio` the caller reads its stdout. Otherwise that is recorded along with stderr."""
 
     def __init__(
-        self, number: int, command: Sequence[str], env: Mapping[str, str], cwd: Path, recorder: Recorder, *, stdio: bool
+        self, number: int, command: Sequence[str], cwd: Path, start: Start, recorder: Recorder, *, stdio: bool
     ) -> None:
         self.number = number
         self.status: int | None = None
@@ -42,9 +43,8 @@ class Process(asyncio.Protocol):
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._tree: set[psutil.Process] = set()
         try:
-            self.popen = subprocess.Popen(
+            self.popen = start(
                 command,
-                env=env,
                 cwd=cwd,
                 bufsize=0,
                 stdin=subprocess.PIPE,

@@ -7,25 +7,39 @@ import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
-from acp_recovery.isolation.namespaces import Isolation, mount_disk
+from acp_recovery.isolation.mounts import MountedDisk
 
 DISK_BYTES = 2 * 1024**3
 
-_FILL_TRIES = 100
+# A socket's path has at most 103 bytes on macOS, and programs put theirs in TMPDIR.
+_LONGEST_TMPDIR = 48
+SHORT_FOLDER = Path("/tmp")
 _DUMMY_KEY = "acp-recovery-dummy-key"
+
+
+class Disk(Protocol):
+    """A way to make writes in the sandbox fail for lack of room."""
+
+    def fill(self) -> None: ...
+
+    def free(self) -> None: ...
 
 
 class Sandbox:
     """A throwaway HOME, working directory and TMPDIR. Their paths never change, because agents store absolute ones."""
 
-    def __init__(self, root: Path, isolation: Isolation) -> None:
+    def __init__(self, root: Path, *, mount: bool = False) -> None:
         self.root = root
-        self.has_own_disk = isolation.disk
         self.home, self.cwd, self.tmp, self.elsewhere = (root / name for name in ("home", "work", "tmp", "elsewhere"))
         root.mkdir()
-        if self.has_own_disk:
-            mount_disk(root, DISK_BYTES)
+        self.disk: Disk | None = MountedDisk(root, DISK_BYTES) if mount else None
+        self._short_tmp = self.tmp
+        if len(bytes(self.tmp)) > _LONGEST_TMPDIR:
+            with suppress(OSError):
+                (link := _tmp_link(root.parent)).symlink_to(self.tmp)
+                self._short_tmp = link
 
     def reset(self, files: Mapping[str, str]) -> None:
         self._empty()
@@ -40,8 +54,8 @@ class Sandbox:
         cache = cache or self.home / ".cache"
         folders = {
             "HOME": self.home,
-            "TMPDIR": self.tmp,
-            "XDG_RUNTIME_DIR": self.tmp,
+            "TMPDIR": self._short_tmp,
+            "XDG_RUNTIME_DIR": self._short_tmp,
             "XDG_CONFIG_HOME": self.home / ".config",
             "XDG_DATA_HOME": self.home / ".local/share",
             "XDG_STATE_HOME": self.home / ".local/state",
@@ -58,21 +72,15 @@ class Sandbox:
         shutil.copytree(copy, self.root, symlinks=True, dirs_exist_ok=True)
 
     def fill_disk(self) -> None:
-        # The disk cannot get smaller than its content, which a running agent may add to after it is measured.
-        for tries_left in reversed(range(_FILL_TRIES)):
-            try:
-                mount_disk(self.root, max(shutil.disk_usage(self.root).used, 1), again=True)
-                return
-            except OSError:
-                if not tries_left:
-                    raise
+        assert self.disk is not None
+        self.disk.fill()
 
     def free_disk(self) -> None:
-        mount_disk(self.root, DISK_BYTES, again=True)
+        if self.disk is not None:
+            self.disk.free()
 
     def _empty(self) -> None:
-        if self.has_own_disk:
-            self.free_disk()
+        self.free_disk()
         remove_tree(self.root)
         self.root.mkdir(exist_ok=True)
 
@@ -89,6 +97,18 @@ def model_variables(model_url: str) -> dict[str, str]:
         "GOOGLE_GEMINI_BASE_URL": model_url,
         "GEMINI_API_KEY": _DUMMY_KEY,
     }
+
+
+def remove_worker_folder(folder: Path) -> None:
+    """Remove the folder that holds a sandbox, and the short link to its TMPDIR."""
+    with suppress(OSError):
+        if _tmp_link(folder).readlink().is_relative_to(folder):
+            _tmp_link(folder).unlink()
+    remove_tree(folder)
+
+
+def _tmp_link(worker_folder: Path) -> Path:
+    return SHORT_FOLDER / f"{worker_folder.name}.tmp"
 
 
 def remove_tree(root: Path) -> None:

@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
+from msgspec import structs
+
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.client_view import ClientView
@@ -35,6 +37,7 @@ class Judgement:
         is_client = history.header.subject == "client"
         self.view = ClientView(history.events) if is_client else AgentView(history)
         self._endings = [event for event in history.events if isinstance(event, ev.Abandoned)]
+        self._refusal = refusal.describe() if (refusal := ev.refusal_in(history.events)) else ""
         self._outcomes: dict[str, list[Outcome]] = {}
         rules: Mapping[str, Rule[Any]] = CLIENT_RULES if is_client else AGENT_RULES
         for rule in rules.values():
@@ -67,6 +70,8 @@ class Judgement:
         excuses = Counter((rule, each.reason) for rule, each in self._each_outcome() if isinstance(each, Excused))
         remarks = dict.fromkeys(event.text for event in history.events if isinstance(event, ev.Remark))
         ending = next(self._reasons_not_to_pass(), None)
+        if ending and ending.status == "inconclusive" and self._refusal:
+            ending = structs.replace(ending, reason=f"{ending.reason}\n{self._refusal}")
         failed = any(finding.severity == "error" for finding in findings)
         return Result(
             scenario=header.scenario,
@@ -134,7 +139,7 @@ class Judgement:
             rule=rule.id,
             severity="warning" if first.only_a_warning else rule.severity,
             basis=rule.basis(self._header),
-            message=first.message,
+            message=f"{first.message} This may be why: {self._refusal}" if self._refusal else first.message,
             reproduce=self._header.reproduce,
             event=first.at,
             times=len(broken),

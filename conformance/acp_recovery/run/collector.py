@@ -21,7 +21,7 @@ class ResultCollector:
         self._isolations = {plan.run.isolation: None}
 
     def add(self, done: JobResult) -> Result:
-        self._isolations[done.isolation] = None
+        self._isolations[str(done.isolation or "")] = None
         result = self._recorder.add(done.result, done.history)
         self._recorder.note_progress(self.plan.program, self.plan.run, self._waiting())
         return result

@@ -20,6 +20,7 @@ from acp_recovery.history.controls import controls_for, second_tries
 from acp_recovery.history.file import dump_history
 from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.isolation.context import WorkerContext
+from acp_recovery.isolation.refusals import with_refusals
 from acp_recovery.rules.judge import Judgement
 from acp_recovery.run.hangs import Hangs
 from acp_recovery.run.worker import JobResult, suite_failure
@@ -65,8 +66,9 @@ class Executor:
             except Exception as crash:
                 recorder.crashes.append(crash)
             # What the cleanup kills is not the program's doing, so the history ends first.
-            history = ev.History(job.header, list(recorder.events))
+            events = list(recorder.events)
             await cleanup.aclose()
+        history = ev.History(job.header, with_refusals(events, self._context.launcher, preflight=job.preflight))
         self._starts += history.starts
         if recorder.crashes:
             return suite_failure(job, "".join(traceback.format_exception(recorder.crashes[0])[-4:]))

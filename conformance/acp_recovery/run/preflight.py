@@ -20,8 +20,8 @@ def run_preflight(pool: WorkerPool[S], scenarios: Sequence[S] | None = None) -> 
         job = pool.subject.preflight_job(scenarios, assumed)
         done = pool.run(job)
         history = parse_history(done.history) if done.history else suite_failure(job, done.result.reason)
-        preflight = pool.subject.read_preflight(history, pool.shared)
-        return replace(preflight, isolation=done.isolation, agent_starts=pool.agent_starts - starts_before)
+        preflight = pool.subject.read_preflight(history, pool.shared, done.isolation)
+        return replace(preflight, isolation=str(done.isolation or ""), agent_starts=pool.agent_starts - starts_before)
 
     first = attempt(AgentFacts())
     # A hang may have hidden what the program can do.

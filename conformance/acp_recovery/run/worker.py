@@ -17,9 +17,10 @@ from typing import Any
 from msgspec import Struct
 
 from acp_recovery.history.events import SUITE_FAILED, Abandoned, History
-from acp_recovery.isolation.cleanup import worker_prefix
+from acp_recovery.isolation.cleanup import make_worker_folder
 from acp_recovery.isolation.killing import WORKER_VARIABLE, kill_processes_under
-from acp_recovery.isolation.sandbox import remove_tree
+from acp_recovery.isolation.launcher import Isolation
+from acp_recovery.isolation.sandbox import remove_worker_folder
 from acp_recovery.results import Result
 from acp_recovery.subject import Job, Subject
 
@@ -29,7 +30,7 @@ class JobResult(Struct, frozen=True):
 
     result: Result
     history: bytes = b""
-    isolation: str = ""
+    isolation: Isolation | None = None
 
 
 class WorkerDied(Exception):
@@ -38,7 +39,7 @@ class WorkerDied(Exception):
 
 class WorkerProcess:
     def __init__(self, subject: Subject[Any], shared: Path) -> None:
-        self._root = Path(tempfile.mkdtemp(prefix=worker_prefix(shared))).resolve()
+        self._root = make_worker_folder(shared)
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self._connection, theirs = Pipe()
         # A session of its own keeps Ctrl-C from it, so that it is told to stop in one way only.
@@ -78,7 +79,7 @@ class WorkerProcess:
             kill_processes_under(self._root)
             self._process.kill()
             self._process.wait()
-            remove_tree(self._root)
+            remove_worker_folder(self._root)
 
 
 def suite_failure(job: Job[Any], details: str) -> History:

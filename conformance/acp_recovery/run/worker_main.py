@@ -16,9 +16,11 @@ from typing import Any, NoReturn
 from msgspec.structs import replace
 
 from acp_recovery.isolation.context import WorkerContext
-from acp_recovery.isolation.killing import kill_leftovers
-from acp_recovery.isolation.namespaces import isolate, unmount_disk
-from acp_recovery.isolation.sandbox import DISK_BYTES, Sandbox, remove_tree
+from acp_recovery.isolation.killing import kill_leftovers, tag_descendants
+from acp_recovery.isolation.launcher import Launcher
+from acp_recovery.isolation.mounts import unmount_disk
+from acp_recovery.isolation.namespaces import enter_namespaces
+from acp_recovery.isolation.sandbox import DISK_BYTES, Sandbox, remove_worker_folder
 from acp_recovery.run.executor import Executor
 from acp_recovery.subject import Job
 
@@ -38,25 +40,30 @@ def main(root: Path) -> NoReturn:
         if sys.platform == "linux":
             with suppress(OSError):
                 unmount_disk(root / "box")
-        remove_tree(root)
+        remove_worker_folder(root)
         # Threads may still be waiting for a lock or a pipe.
         os._exit(status)
 
 
 async def _serve(connection: Connection, root: Path) -> None:
     subject, shared = connection.recv()
-    isolation = isolate(network=subject.config.network or bool(subject.config.url))
+    tag_descendants(root)
+    network = subject.config.network or bool(subject.config.url)
+    namespaces = enter_namespaces(network=network)
     # Agents inherit these, so one cannot fill the machine's disk with one file, or with a core dump.
     for limit, most in ((resource.RLIMIT_FSIZE, DISK_BYTES), (resource.RLIMIT_CORE, 0)):
         soft, hard = resource.getrlimit(limit)
         resource.setrlimit(limit, (most if soft == resource.RLIM_INFINITY else min(soft, most), hard))
     # A worker on another machine has nothing to share.
-    context = WorkerContext(Sandbox(root / "box", isolation), root, Path(shared) if os.path.isdir(shared) else root)
+    shared = Path(shared) if os.path.isdir(shared) else root
+    sandbox = Sandbox(root / "box", mount=namespaces.mounts)
+    launcher = Launcher(sandbox, namespaces, [root, shared, *subject.writable], network=network, began=subject.began)
+    context = WorkerContext(sandbox, launcher, root, shared)
     gc.freeze()
     jobs = _receive_jobs(connection)
     executor = Executor(subject, context)
     while True:
-        connection.send(replace(await executor.execute(await jobs.get()), isolation=isolation.describe()))
+        connection.send(replace(await executor.execute(await jobs.get()), isolation=launcher.isolation))
 
 
 def _receive_jobs(connection: Connection) -> asyncio.Queue[Job[Any]]:

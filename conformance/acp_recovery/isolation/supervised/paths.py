@@ -1,0 +1,103 @@
+"""Decides the system calls that change a file by its name, and notes those that are refused."""
+
+import errno
+import os
+import re
+from collections.abc import MutableSequence
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from acp_recovery.isolation.supervised.seccomp import Match
+from acp_recovery.isolation.supervised.supervisor import Call, Handlers
+from acp_recovery.isolation.writable import Writable
+
+_AT_SYMLINK_NOFOLLOW = 0x100
+_OWN_FILES = re.compile(r"^/(?:proc/(?:thread-)?self|dev(?=/fd/))")
+_STANDARD_STREAMS = ("/dev/stdin", "/dev/stdout", "/dev/stderr")
+
+
+class _Target(NamedTuple):
+    """A file that a call changes. The numbers say which argument holds its name, its folder, and the call's flags.
+
+    The call changes something only if the file is as it `needs`.
+    """
+
+    name: int | None
+    folder: int | None = None
+    needs: Literal["present", "absent", "either"] = "present"
+    follows_links: bool = True
+    flags: int | None = None
+
+
+def _calls(names: str, *targets: _Target) -> dict[Match, tuple[_Target, ...]]:
+    return dict.fromkeys(map(Match, names.split()), targets)
+
+
+_entry = partial(_Target, follows_links=False)
+_ATTRIBUTES = {
+    **_calls("chmod chown utime utimes setxattr removexattr truncate", _Target(0)),
+    **_calls("lchown lsetxattr lremovexattr", _entry(0)),
+    **_calls("fchmod fchown fsetxattr fremovexattr", _Target(None, 0)),
+    **_calls("fchmodat futimesat", _Target(1, 0)),
+    **_calls("utimensat", _Target(1, 0, flags=3)),
+    **_calls("fchownat", _Target(1, 0, flags=4)),
+}
+_CONTENT = {
+    **_calls("creat", _Target(0, needs="either")),
+    **_calls("mkdir mknod", _entry(0, needs="absent")),
+    **_calls("mkdirat mknodat", _entry(1, 0, "absent")),
+    **_calls("unlink rmdir", _entry(0)),
+    **_calls("unlinkat", _entry(1, 0)),
+    **_calls("symlink", _entry(1, needs="absent")),
+    **_calls("symlinkat", _entry(2, 1, "absent")),
+    **_calls("link", _entry(0), _entry(1, needs="absent")),
+    **_calls("linkat", _entry(1, 0), _entry(3, 2, "absent")),
+    **_calls("rename", _entry(0), _entry(1, needs="either")),
+    **_calls("renameat renameat2", _entry(1, 0), _entry(3, 2, "either")),
+}
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+
+
+class PathGuard:
+    """Adds each path outside that a call would change to `refused`. Unless it `enforces`, a mount refuses the call."""
+
+    def __init__(self, writable: Writable, refused: MutableSequence[Path], *, enforces: bool) -> None:
+        self._writable, self._refused, self._error = writable, refused, errno.EACCES if enforces else 0
+
+    def attributes(self) -> Handlers:
+        """For a file's mode, owner, times, extended attributes and length."""
+        return {match: partial(self._decide, targets) for match, targets in _ATTRIBUTES.items()}
+
+    def content(self) -> Handlers:
+        """For writing, making, moving and removing files."""
+        return {match: partial(self._decide, targets) for match, targets in _CONTENT.items()} | {
+            Match("open", 1, _WRITING): partial(self._open, _Target(0), 1),
+            Match("openat", 2, _WRITING): partial(self._open, _Target(1, 0), 2),
+        }
+
+    def _open(self, target: _Target, flags: int, call: Call) -> int:
+        creates = call.arguments[flags] & os.O_CREAT
+        return self._decide((target._replace(needs="either" if creates else "present"),), call)
+
+    def _decide(self, targets: tuple[_Target, ...], call: Call) -> int:
+        for target in targets:
+            follows = target.flags is None or not call.arguments[target.flags] & _AT_SYMLINK_NOFOLLOW
+            name = "" if target.name is None else call.text(target.name)
+            folder = call.process / "cwd" if target.folder is None else call.descriptor(target.folder)
+            path = real_path(call, folder, name, follows_links=follows and target.follows_links)
+            if path in self._writable or name in _STANDARD_STREAMS or not os.path.isdir(path.parent):
+                continue
+            if target.needs in ("either", "present" if os.path.lexists(path) else "absent"):
+                if self._writable.refuses(path):
+                    self._refused.append(path)
+                return self._error
+        return 0
+
+
+def real_path(call: Call, folder: Path, name: str, *, follows_links: bool = True) -> Path:
+    """Where a name leads the caller. A pipe or a socket comes out as a path in /proc."""
+    path = folder / _OWN_FILES.sub(str(call.process), name)
+    if follows_links or not name or path.name == "..":
+        return Path(os.path.realpath(path))
+    return Path(os.path.realpath(path.parent), path.name)

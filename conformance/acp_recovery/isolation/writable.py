@@ -1,0 +1,37 @@
+"""The places that the program under test may change."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+# They hold no one's data. /proc has a process's own settings, such as the names of its threads.
+DEVICES = tuple(map(Path, ("/proc", "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"))) + tuple(
+    map(Path, ("/dev/tty", "/dev/ptmx", "/dev/pts"))
+)
+SHARED_MEMORY = Path("/dev/shm")
+
+
+class Writable:
+    """Folders, by their real paths. None of `folders` lies in another."""
+
+    def __init__(self, folders: Iterable[Path]) -> None:
+        given = {Path(os.path.realpath(folder)) for folder in folders}
+        self.folders = sorted(folder for folder in given if given.isdisjoint(folder.parents))
+
+    def __contains__(self, path: Path) -> bool:
+        return any(path.is_relative_to(place) for place in (*self.folders, *DEVICES))
+
+    def refuses(self, path: Path) -> bool:
+        """Whether it is only the confinement that keeps the program from changing this real path."""
+        existing = next(place for place in (path, *path.parents) if os.path.exists(place))
+        return path not in self and os.access(existing, os.W_OK)
+
+
+def shared_memory_is_unused(since: float) -> bool:
+    """Whether /dev/shm holds nothing from before that time that the user could lose. Programs make semaphores there."""
+    try:
+        with os.scandir(SHARED_MEMORY) as entries:
+            changeable = [each for each in entries if not each.name.startswith("sem.") and os.access(each, os.W_OK)]
+            return not any(each.is_dir() or each.stat().st_ctime < since for each in changeable)
+    except OSError:
+        return False
