@@ -1,6 +1,7 @@
-"""The data that ships with the package, and where derived data is cached."""
+"""The data and scripts that ship with the package, and where derived data is cached."""
 
 import os
+import sys
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
@@ -14,6 +15,19 @@ DRIVERS = DATA / "fixtures" / "clients"
 
 def names_in(folder: Path) -> list[str]:
     return sorted(path.stem for path in folder.glob("*.toml"))
+
+
+def python_variables() -> dict[str, str]:
+    """What this Python needs of the environment. One that was moved after it was built finds its library by this."""
+    folders = os.environ.get("LD_LIBRARY_PATH", "")
+    needed = any(Path(folder).is_relative_to(sys.base_prefix) for folder in folders.split(os.pathsep))
+    return {"LD_LIBRARY_PATH": folders} if needed and sys.base_prefix != "/usr" else {}
+
+
+def script_command(script: str, port: int) -> list[str]:
+    """The command for one of the package's scripts, which works in whatever environment a program gives it."""
+    variables = [f"{name}={value}" for name, value in python_variables().items()]
+    return [*(["/usr/bin/env", *variables] if variables else []), sys.executable, "-I", "-S", script, str(port)]
 
 
 def cache_dir() -> Path:

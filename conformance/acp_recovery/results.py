@@ -42,7 +42,7 @@ class Result(Struct, frozen=True, kw_only=True):
     """How a scenario went. `exercised` counts what each rule looked at. `history` is a path in the report's folder.
 
     A failed or inconclusive result is `accepted` when the baseline covers it. It is `unjudged` when the suite never
-    got to it, or failed in it. One that `needs_machine` was skipped for what this machine lacks. `unchanged_share` is
+    got to it, or failed in it. One that `needs_machine` did not run for what this machine lacks. `unchanged_share` is
     the least share of a request to the model that was the same from its start after a recovery.
     """
 

@@ -49,6 +49,21 @@ def leave_a_daemon(agent):
     os.wait()
 
 
+def leave_a_bare_helper():
+    """Nothing in its environment, its folder or its command says where it came from."""
+    import subprocess
+
+    pid = subprocess.check_output(
+        "sleep 600 >/dev/null 2>&1 & echo $!", shell=True, env={}, cwd="/", start_new_session=True
+    )
+    note("helper", int(pid))
+
+
+def use_all_room(agent):
+    with open("big", "wb", buffering=0) as file:
+        file.write(bytes(2**21))
+
+
 def flood_with_garbage(agent):
     while True:
         emit(b"y\n" * 10_000)
@@ -150,6 +165,7 @@ class HangsWhenAsked(Agent):
     def prompt(self, params):
         if "Please hang" in params["prompt"][0]["text"]:
             leave_a_daemon(self)
+            leave_a_bare_helper()
             note("hanging", os.getpid())
             hang(self)
         return super().prompt(params)
@@ -255,6 +271,110 @@ class StoresOutside(Agent):
         super().serve()
 
 
+class StoresOutsideIfItCan(Agent):
+    """Otherwise its sessions last as long as the process, and it says nothing."""
+
+    def serve(self):
+        try:
+            os.makedirs(f"{FOLDER}/outside", exist_ok=True)
+            self.folder = f"{FOLDER}/outside"
+        except OSError:
+            self.folder += str(os.getpid())
+        super().serve()
+
+
+class KeepsTwentyInPasswdHome(Agent):
+    def serve(self):
+        import pwd
+
+        self.folder = f"{pwd.getpwuid(os.getuid()).pw_dir}/sessions"
+        super().serve()
+
+    def new(self, params):
+        os.makedirs(self.folder, exist_ok=True)
+        for old in sorted(os.scandir(self.folder), key=lambda entry: -entry.stat().st_mtime)[17:]:
+            os.remove(old)
+        return super().new(params)
+
+
+class SpillsOutside(Agent):
+    def store(self, session, message):
+        if len(message["content"] or "") > 10_000:
+            with open(f"{FOLDER}/spilled", "w") as file:
+                file.write(message["content"])
+        super().store(session, message)
+
+
+class SpillsOutsideOrErrs(SpillsOutside):
+    def prompt(self, params):
+        try:
+            return super().prompt(params)
+        except OSError as error:
+            raise Refusal(-32603, str(error)) from None
+
+
+class LogsOutside(Agent):
+    def initialize(self, params):
+        try:
+            open(f"{FOLDER}/log", "a").close()
+        except OSError as error:
+            print(f"warning: {error}", file=sys.stderr, flush=True)
+        return super().initialize(params)
+
+    def load(self, params):
+        with self.open(params["sessionId"], "r") as file:
+            for line in file:
+                json.loads(line)
+        return super().load(params)
+
+
+class ImportsMuch(Agent):
+    def serve(self):
+        sys.path.append(f"{FOLDER}/../lib")
+        modules = [__import__(f"module{number}") for number in range(30)]
+        note("compiled", os.path.exists(modules[0].__cached__))
+        super().serve()
+
+
+class TriesTheFullDisk(Agent):
+    """It notes how each kind of write ends when the long prompt comes."""
+
+    def serve(self):
+        self.file = os.open("trial", os.O_RDWR | os.O_CREAT | os.O_TRUNC)
+        os.write(self.file, b"x" * 10)
+        super().serve()
+
+    def prompt(self, params):
+        if len(params["prompt"][0]["text"]) < 10_000:
+            return super().prompt(params)
+        import errno
+        import shutil
+        from mmap import PAGESIZE
+
+        def outcome(act):
+            try:
+                count = act()
+            except OSError as error:
+                return errno.errorcode[error.errno]
+            return {PAGESIZE - 20: "the rest of the page", PAGESIZE: "a page"}.get(count, count)
+
+        file, much = self.file, b"x" * 2 * PAGESIZE
+        acts = {
+            "within the page": lambda: os.write(file, b"x" * 10),
+            "past the page": lambda: os.write(file, much),
+            "the next write": lambda: os.write(file, b"x"),
+            "vectors": lambda: os.writev(file, [b"x", b"y"]),
+            "at an offset": lambda: os.pwrite(file, b"x", PAGESIZE),
+            "over old bytes": lambda: os.pwrite(file, b"y" * 10, 0),
+            "allocate": lambda: os.posix_fallocate(file, 0, len(much)),
+            "a new file": lambda: os.write(os.open("new", os.O_WRONLY | os.O_CREAT), b"x"),
+            "a copy": lambda: shutil.copyfile("trial", "copy"),
+            "into a freed page": lambda: os.write(os.open("trial", os.O_WRONLY | os.O_TRUNC | os.O_APPEND), much),
+        }
+        note("full", {name: outcome(act) for name, act in acts.items()})
+        raise Refusal(-32603, "The disk is full")
+
+
 class KeepsAnIndex(Agent):
     """No session loads without its entry in HOME, which holds its latest message."""
 
@@ -303,6 +423,20 @@ class TellsAll(Agent):
         if "TOKEN" in os.environ:
             raise Refusal(-32603, f"{'-' * 170} {os.environ['TOKEN']} was not accepted")
         return super().load(params)
+
+
+class StreamsItsSecrets(Agent):
+    def load(self, params):
+        print(sys.argv, file=sys.stderr)
+        text = f"Signed in with {os.environ.get('TOKEN')} and {sys.argv[-1]}."
+        for at in range(0, len(text), 4):
+            self.show(params["sessionId"], {"role": "user", "content": text[at : at + 4]})
+        return super().load(params)
+
+
+class SwapsTheSecrets(Agent):
+    def show(self, session, message):
+        super().show(session, message | {"content": message["content"].replace(os.environ["TOKEN"], sys.argv[-1])})
 
 
 class AsksForEverything(Agent):

@@ -85,7 +85,7 @@ def killed_during_tool(text="Hello", *, turns=1, title="run tests", lost=()):
         events += [*prompted(1, turn), ev.ModelAnswered(turn=turn, reply=0), said(1, "agent", answer)]
         events.append(ev.Received(connection=1, message={"id": turn, "result": {"stopReason": "end_turn"}}))
         replay += [] if turn in lost else [said(2, "user", parts[-1][1]), said(2, "agent", answer)]
-        parts.append(("assistant", answer))
+        parts.append(("answer", answer))
     call = Label("call", turns + 1)
     running = {"toolCallId": "c", "title": title, "status": "in_progress", "rawInput": {"note": call.wrap("x")}}
     events += [*prompted(1, turns + 1), ev.ModelAnswered(turn=turns + 1, reply=0, calls=[call])]

@@ -12,6 +12,7 @@ PENDING = result("kill-during-tool", "nothing-pending")
 UNLOADABLE = result("body-missing", "load-succeeds")
 UNSURE = result("body-missing", status="inconclusive", reason="The store is compressed.")
 SKIPPED = result("body-missing", status="skipped", reason="It needs the scripted model.")
+NOT_HERE = result("body-missing", status="skipped", needs_machine=True)
 WARNED = result("kill-during-tool", finding("nothing-pending", severity="warning"))
 
 
@@ -60,6 +61,9 @@ def test_the_file_is_one_line_for_each_finding(gate, path, snapshot):
         pytest.param([], [WARNED], 0, [], id="new warning"),
         pytest.param([WARNED], [], 0, [], id="warning gone"),
         pytest.param([], [SKIPPED], 1, ["lost"], id="no longer runs"),
+        pytest.param([], [NOT_HERE], 0, [], id="the machine cannot run it"),
+        pytest.param([UNLOADABLE], [NOT_HERE], 0, [], id="nor disprove its finding"),
+        pytest.param([UNSURE], [NOT_HERE], 0, [], id="nor make it conclusive"),
         pytest.param([SKIPPED], [], 0, [], id="runs now"),
         pytest.param([result("retired")], [], 1, ["lost"], id="left the catalogue"),
         pytest.param([UNLOADABLE], [UNSURE], 3, [], id="inconclusive disproves nothing"),

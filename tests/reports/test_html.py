@@ -101,7 +101,7 @@ def test_past_its_budget_the_page_keeps_new_failures_and_says_so(tmp_path, monke
 
 def test_an_event_of_an_unknown_type_is_drawn(tmp_path):
     history, _ = killed_during_tool()
-    at = history.count(b"\n") - 1
+    at = history.count(b"\n") - 2
     (row,) = offending(publish(tmp_path, history + b'{"event":"meteor"}\n', finding(event=at)))
     assert "meteor" in row
 

@@ -12,6 +12,7 @@ from acp_recovery.report.model import Program
 from acp_recovery.run.recording import RunRecorder
 from reports.samples import CORE, close, core, finding, killed_during_tool, options, result
 
+NOT_CARRIED_OUT = "In scenarios that the old run did not carry out"
 PENDING = result("kill-during-tool", "nothing-pending")
 
 
@@ -93,7 +94,12 @@ def test_a_stale_entry_in_one_shard_fails_the_whole(save, report):
         ([], [result("kill-during-tool", status="skipped")], 1, ["No longer carried out"]),
         ([], [result("kill-during-tool", finding(severity="warning"))], 0, ["New warnings"]),
         ([result("kill-during-tool", finding(severity="warning"))], [PENDING], 1, ["Broke"]),
-        ([], [result("added", "no-rerun")], 0, ["In scenarios that the old run did not carry out"]),
+        ([], [result("added", "no-rerun")], 0, [NOT_CARRIED_OUT]),
+        ([result("kill-during-tool", status="skipped")], [PENDING], 1, [NOT_CARRIED_OUT]),
+        ([result("kill-during-tool", status="inconclusive")], [PENDING], 1, [NOT_CARRIED_OUT]),
+        ([result("extra", status="skipped")], [result("extra")], 0, []),
+        ([result("extra", status="skipped")], [result("extra", status="inconclusive")], 3, ["Newly inconclusive"]),
+        ([result("extra")], [result("extra", status="skipped", needs_machine=True)], 0, ["No longer carried out"]),
     ],
 )
 def test_what_a_release_broke_and_fixed(save, report, old, new, status, headings):

@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from acp_recovery.agents.connection import AgentConnection, command_names
 from acp_recovery.agents.controller import AgentController
+from acp_recovery.bundled import script_command
 from acp_recovery.history.events import DID_NOT_LAND, Fault, Remark
 from acp_recovery.history.recorder import Abandon
 from acp_recovery.model import tool
@@ -103,7 +104,7 @@ class Sessions:
         target = self._launch.target
         if target.profile.tool or target.model == "own" or not connection.capabilities.stdio_mcp:
             return []
-        program, *arguments = tool.command(self._launch.model_port)
+        program, *arguments = script_command(tool.__file__, self._launch.model_port)
         return [McpServer(tool.SERVER, program, arguments)]
 
     def _restore(self, connection: AgentConnection, session: str, replay: bool) -> Request:

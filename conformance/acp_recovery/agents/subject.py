@@ -26,7 +26,8 @@ class AgentSubject(Subject[Scenario]):
         super().__init__(config, say)
         self.target = target = target_of(config, say)
         self.name = Path(config.agent).stem if config.agent else os.path.basename(next(iter(config.command), "agent"))
-        self.profile_name, self.packages, self.secrets = config.agent or "", target.profile.install, target.secrets
+        self.profile_name, self.packages = config.agent or "", target.profile.install
+        self.secrets = [*config.secrets, *target.secrets]
         self.isolate, self.one_at_a_time = target.isolate, bool(target.profile.model_port)
         self.transport = target.transport
 

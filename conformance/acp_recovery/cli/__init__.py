@@ -29,7 +29,7 @@ def main(words: Sequence[str] | None = None) -> int:
         status = int(import_module(f"acp_recovery.cli.{options.module}").main(options))
         sys.stdout.flush()
     except UsageError as error:
-        return _end(ExitStatus.USAGE, str(error))
+        return _end(ExitStatus.USAGE, str(error), words)
     except KeyboardInterrupt:
         return _end(ExitStatus.INCONCLUSIVE, "interrupted.")
     except BrokenPipeError:
@@ -37,14 +37,17 @@ def main(words: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return ExitStatus.INCONCLUSIVE
     except OSError as error:
-        return _end(ExitStatus.INCONCLUSIVE, f"could not go on: {error}")
+        return _end(ExitStatus.INCONCLUSIVE, f"could not go on: {error}", words)
     except Exception:
         import traceback
 
-        return _end(ExitStatus.INCONCLUSIVE, f"this is a bug of the suite. Please report it.\n{traceback.format_exc()}")
+        message = f"this is a bug of the suite. Please report it.\n{traceback.format_exc()}"
+        return _end(ExitStatus.INCONCLUSIVE, message, words)
     return status
 
 
-def _end(status: ExitStatus, message: str) -> int:
-    print(f"acp-recovery: {harmless(message)}", file=sys.stderr)
+def _end(status: ExitStatus, message: str, words: Sequence[str] = ()) -> int:
+    from acp_recovery.config.masking import masked_error  # Not at the top, so that --help is quick.
+
+    print(f"acp-recovery: {harmless(masked_error(message, words))}", file=sys.stderr)
     return status

@@ -23,7 +23,10 @@ def main(options: Namespace) -> ExitStatus:
     names: dict[str, None] = {}
     for path in (file for given in options.histories for file in _files(given)):
         history = read_history(path)
-        results.append(replace(judge(history), history=str(path)))
+        try:
+            results.append(replace(judge(history), history=str(path)))
+        except Exception as error:
+            raise UsageError(f"{path} has events that no run records, and cannot be judged: {error!r}") from None
         names[history.header.facts.capabilities.name] = None
     program = Program(", ".join(filter(None, names)) or "saved histories")
     report = conclude(program, Run(kind="check", seconds=round(monotonic() - began, 2)), results)

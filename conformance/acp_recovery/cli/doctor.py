@@ -6,6 +6,7 @@ from argparse import Namespace
 from msgspec.structs import replace
 
 from acp_recovery.agents.subject import AgentSubject
+from acp_recovery.config.masking import masked
 from acp_recovery.config.options import Config
 from acp_recovery.config.resolve import profile_of
 from acp_recovery.doctor.checks import Check, checks_of
@@ -27,13 +28,17 @@ def main(options: Namespace) -> ExitStatus:
     with open_pool(subject) as pool:
         preflight = run_preflight(pool)
     view = AgentView(preflight.history)
-    checks = checks_of(view, preflight.facts, subject.target)
+    checks = checks_of(view, masked(preflight.facts, subject.secrets), subject.target)
     healthy = all(check.answer != "no" for check in checks)
     lines = [*map(_describe, checks), "", f"Isolation: {preflight.isolation}."]
+    if healthy and preflight.problem:
+        healthy = False
+        lines.append(preflight.problem)
     lines.append(f"Ready: {config.command_line()}" if healthy else "Not ready. Fix each `no`, and try again.")
     print(harmless("\n".join(lines)))
     if options.write_profile is not None:
-        write_starter(options.write_profile, replace(subject.target, profile=profile_of(config)), suggest_shell(view))
+        target = replace(subject.target, profile=profile_of(config))
+        write_starter(options.write_profile, target, suggest_shell(view), subject.secrets)
         print(harmless(f"Wrote {options.write_profile}. Give it to --agent."))
     return ExitStatus.PASSED if healthy else ExitStatus.INCONCLUSIVE
 

@@ -11,7 +11,7 @@ from acp_recovery.report.changes import Changes
 from acp_recovery.report.files import OutFolder, is_inside
 from acp_recovery.report.merging import merge
 from acp_recovery.report.model import Report
-from acp_recovery.report.terminal import show_summary
+from acp_recovery.report.terminal import say, show_summary
 
 _COMPARISON = "comparison.md"
 
@@ -39,6 +39,9 @@ def main(options: Namespace) -> ExitStatus:
         out = OutFolder(options.out, [_COMPARISON])
         out.write(_COMPARISON, text.encode())
         out.close()
+        if out.problem:
+            say(f"acp-recovery: {out.problem}")
+            status = status or ExitStatus.INCONCLUSIVE
     print(text, end="")
     return status
 
@@ -58,9 +61,7 @@ def _publish(report: Report, sources: list[tuple[Path, Report]], given: Path) ->
         results.append(
             replace(result, history=publishing.write_history(result.scenario, history, out) if history else "")
         )
-    report = replace(report, results=results, run=replace(report.run, out=str(given)))
-    publishing.publish(report, out)
-    return report
+    return publishing.publish(replace(report, results=results, run=replace(report.run, out=str(given))), out)
 
 
 def _history(folder: Path, name: str) -> bytes:

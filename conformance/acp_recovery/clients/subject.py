@@ -8,6 +8,7 @@ from acp_recovery.clients.runner import Runner
 from acp_recovery.config.client_profile import load_client_profile
 from acp_recovery.config.install import installed
 from acp_recovery.config.options import Config
+from acp_recovery.config.secrets import secrets_in_command, secrets_in_variables
 from acp_recovery.history.events import DRIVER, Abandoned, AgentFacts, Header, History, Received, refusal_in
 from acp_recovery.isolation.context import WorkerContext
 from acp_recovery.isolation.launcher import Isolation
@@ -27,6 +28,7 @@ class ClientSubject(Subject[ClientScenario]):
         self.profile_name = config.client or "reference"
         self.profile = load_client_profile(self.profile_name, may_install=config.install, say=say)
         self.name, self.packages = Path(self.profile_name).stem, self.profile.install
+        self.secrets = secrets_in_command(self.profile.command) + secrets_in_variables(self.profile.env)
 
     @staticmethod
     def choose(config: Config) -> Chosen[ClientScenario]:

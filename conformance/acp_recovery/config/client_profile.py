@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from acp_recovery import bundled
 from acp_recovery.config.install import Install, search_path
 from acp_recovery.config.paths import find_profile, resolve_command
-from acp_recovery.config.variables import env_problems, fill, variable_problems
+from acp_recovery.config.variables import env_problems, fill, uses, variable_problems
 from acp_recovery.scenario.client_steps import ClientScenario, ClientTurn
 from acp_recovery.tomlfile import key_error, read_toml
 
@@ -46,4 +46,5 @@ def load_client_profile(name_or_path: str, *, may_install: bool, say: Callable[[
     folders = search_path(packages, may_install=may_install, say=say)
     words, env = fill((profile.command, profile.env), variables)
     command = resolve_command(words, base=folder, search_path=folders, installable=bool(packages))
-    return replace(profile, command=tuple(command), install=packages, env={"PATH": folders} | env)
+    for_python = bundled.python_variables() if uses("python", profile.command) else {}
+    return replace(profile, command=tuple(command), install=packages, env={"PATH": folders} | for_python | env)

@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from acp_recovery.config.masking import masked
+from acp_recovery.config.masking import SHORTEST_SECRET, masked, masked_command
+from acp_recovery.config.secrets import secrets_in_command, secrets_in_variables
 from acp_recovery.faults import TransportName
 from acp_recovery.scenario.steps import Level
 
@@ -51,19 +52,26 @@ class Config(Struct, frozen=True, kw_only=True):
         """The configuration in parsed options. One that is absent or None has its default."""
         return cls(**{name: options[name] for name in cls.__struct_fields__ if options.get(name) is not None})
 
+    @property
+    def secrets(self) -> list[str]:
+        """The values to mask that the options give."""
+        passed = {variable: os.environ.get(variable, "") for variable in self.pass_env}
+        secrets = [value for value in passed.values() if len(value) >= SHORTEST_SECRET] + secrets_in_variables(passed)
+        return secrets + secrets_in_command([*self.command, self.previous or "", self.url or ""])
+
     def command_line(self) -> str:
         """The command that repeats a run with these options, without those that only say where results go."""
-        url = urlsplit(self.url or "")
+        url, secrets = urlsplit(self.url or ""), self.secrets
         valued = {
             "--agent": self.agent,
             "--client": self.client,
-            "--url": url._replace(netloc=url.netloc.rpartition("@")[2], query="").geturl(),
+            "--url": masked(url._replace(netloc=url.netloc.rpartition("@")[2], query="").geturl(), secrets),
             "--transport": self.transport,
             "--protocol": self.protocol > 1 and self.protocol,
             "--model": self.model == "own" and "own",
             "--timeout": self.timeout and f"{self.timeout:g}",
             "--seed": self.seed,
-            "--previous": self.previous,
+            "--previous": masked(self.previous, secrets),
         }
         words = [word for option, value in valued.items() if value for word in (option, str(value))]
         words += [word for variable in self.pass_env for word in ("--pass-env", variable)]
@@ -72,8 +80,8 @@ class Config(Struct, frozen=True, kw_only=True):
         words += ["--budget", f"{self.budget:g}"] if self.budget else []
         words += [word for pattern in self.scenario for word in ("--scenario", pattern)]
         words += ["--level", self.level] if self.level != "damage" else []
-        words = ["acp-recovery", self.kind, *words, *(["--", *self.command] if self.command else [])]
-        return shlex.join(masked(words, [os.environ.get(variable, "") for variable in self.pass_env]))
+        words += ["--", *masked_command(self.command, secrets)] if self.command else []
+        return shlex.join(["acp-recovery", self.kind, *words])
 
     def command_for(self, selector: str) -> str:
         """The command that runs one scenario on the same program."""

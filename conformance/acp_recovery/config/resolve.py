@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from acp_recovery.bundled import python_variables
 from acp_recovery.config.install import search_path
 from acp_recovery.config.options import Config
 from acp_recovery.config.paths import resolve_command
@@ -60,7 +61,7 @@ def target_of(config: Config, say: Callable[[str], None]) -> Target:
 
 def profile_of(config: Config) -> Profile:
     if config.agent is None and not config.command and not config.url:
-        return Profile(command=_REFERENCE, ws=WebSocket(command=(*_REFERENCE, "--listen", "${port}")))
+        return Profile(command=_REFERENCE, env=python_variables(), ws=WebSocket((*_REFERENCE, "--listen", "${port}")))
     return load_profile(config.agent, config.command, config.pass_env)
 
 

@@ -1,13 +1,13 @@
 """The agent under test, and how it is to be run."""
 
 import re
-from base64 import b64encode
 from typing import Literal
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from msgspec import Struct
 
 from acp_recovery.config.profile import Profile
+from acp_recovery.config.secrets import evident_secrets, secrets_in_command, secrets_in_text, secrets_in_variables
 from acp_recovery.faults import TransportName
 
 
@@ -37,12 +37,11 @@ class Target(Struct, frozen=True, kw_only=True):
 
     @property
     def secrets(self) -> list[str]:
-        """The values to mask. An agent may repeat only the `abc` of `Bearer abc` or `token=abc`, so that is one too."""
-        address = urlsplit(self.url)
-        login = f"{unquote(address.username or '')}:{unquote(address.password or '')}"
-        secrets = [*self.passed.values(), address.query, *(value for _, value in parse_qsl(address.query))]
-        if address.password:
-            secrets += [address.password, unquote(address.password), b64encode(login.encode()).decode()]
+        """The values to mask in the profile and the URL. An agent may repeat only the `abc` of `Bearer abc`."""
+        profile, query = self.profile, urlsplit(self.url).query
+        secrets = [query, *(value for _, value in parse_qsl(query)), *evident_secrets(self.url)]
+        secrets += secrets_in_command([*profile.command, *(profile.ws.command if profile.ws else ())])
+        secrets += secrets_in_variables(profile.env) + secrets_in_text("\n".join(profile.files.values()))
         for value in self.headers.values():
             secrets += [value, *(re.split(r"[ =]", part.strip(), maxsplit=1)[-1] for part in value.split(";"))]
         return secrets

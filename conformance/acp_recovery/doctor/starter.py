@@ -1,13 +1,14 @@
 """A starter profile: the settings that were used, what the doctor would add, and hints for the rest."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import tomlkit
 
-from acp_recovery.config.masking import masked
+from acp_recovery.config.masking import masked, masked_command
 from acp_recovery.config.profile import ShellTool
 from acp_recovery.config.target import Target
 from acp_recovery.errors import UsageError
@@ -35,7 +36,7 @@ def check_free(path: Path) -> None:
         raise UsageError(f"--write-profile: {path.parent} is not a folder.")
 
 
-def write_starter(path: Path, target: Target, shell: ShellTool | None) -> None:
+def write_starter(path: Path, target: Target, shell: ShellTool | None, secrets: Sequence[str]) -> None:
     fields = _set_fields(msgspec.to_builtins(target.profile))
     if shell is not None:
         (fields.setdefault("ws", {}) if target.listens else fields)["tool"] = msgspec.to_builtins(shell)
@@ -43,9 +44,12 @@ def write_starter(path: Path, target: Target, shell: ShellTool | None) -> None:
         fields.setdefault("ws", {}).pop("headers", None)
     if target.profile.launch_dir:
         fields["launch_dir"] = os.path.relpath(target.profile.launch_dir, path.absolute().parent)
+    for table in (fields, fields.get("ws", {})):
+        if "command" in table:
+            table["command"] = masked_command(table["command"], secrets)
     hints = [hint for key, hint in _HINTS.items() if key not in fields] if not target.url else []
     hints += [_HEADERS_HINT] if target.url or target.headers else []
-    text = "\n".join([_HEAD, tomlkit.dumps(_multiline(masked(fields, target.passed.values()))), *hints])
+    text = "\n".join([_HEAD, tomlkit.dumps(_multiline(masked(fields, secrets))), *hints])
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)

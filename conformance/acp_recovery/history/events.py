@@ -340,8 +340,12 @@ def before_last_request(events: list[Event]) -> list[Event]:
 
 
 class History(Struct, frozen=True):
+    """A history. One from a file may be `cut_short`, or have the run's `result`, if masking would change that."""
+
     header: Header
     events: list[Event]
+    cut_short: bool = False
+    result: Json | None = None
 
     @property
     def starts(self) -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 from acp_recovery.history.recorder import Abandon
 
 MAX_WRITTEN_BYTES = 1024**3
+MORE_ROOM = "Make room there, or set TMPDIR to a larger disk. `ulimit -f` counts too."
 _STEP_BYTES = 64 * 1024**2
 _LEAST_FREE_BYTES, _LEAST_FREE_FILES = 512 * 1024, 32
 # A store may hold a text several times, and write all of itself again beside the old file.
@@ -31,8 +32,7 @@ class DiskWatch:
         """Why the scenario must end, if it must."""
         if self._needed and (room := _room_in(self._folders[0])) < self._needed:
             sizes = f"{room / 2**20:.1f} MiB, and this scenario needs {self._needed / 2**20:.1f} MiB"
-            advice = "Free some, raise `ulimit -f`, or set TMPDIR to a larger disk."
-            return Abandon(f"The temporary folder has room for {sizes}. {advice}", culprit="machine")
+            return Abandon(f"The temporary folder has room for {sizes}. {MORE_ROOM}", culprit="machine")
         used = self._used()
         if used < self._least_used + _STEP_BYTES:
             self._least_used = min(used, self._least_used)

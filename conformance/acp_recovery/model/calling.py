@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from acp_recovery.bundled import script_command
 from acp_recovery.config.profile import ShellTool
 from acp_recovery.config.variables import fill
 from acp_recovery.model import tool
@@ -31,7 +32,8 @@ class ToolRoute:
     def arguments(self, offered: OfferedTool, note: str) -> Json:
         own: Json = {tool.ARGUMENT: note}
         if self.shell is not None:
-            own = fill(self.shell.arguments, self.variables | {"script": shlex.join([*tool.command(self.port), note])})
+            script = shlex.join([*script_command(tool.__file__, self.port), note])
+            own = fill(self.shell.arguments, self.variables | {"script": script})
         # An agent may add a required argument of its own to any tool.
         required = fit(offered.schema, "Run the probe")
         return (required if isinstance(required, dict) else {}) | own

@@ -68,10 +68,6 @@ def run_once(port: int, note: str) -> int:
     return 1 if ran["failed"] else 0
 
 
-def command(port: int) -> list[str]:
-    return [sys.executable, "-I", "-S", __file__, str(port)]
-
-
 if __name__ == "__main__":
     if len(sys.argv) > 2:
         sys.exit(run_once(int(sys.argv[1]), sys.argv[2]))

@@ -7,6 +7,7 @@ from contextlib import chdir, contextmanager
 import pytest
 
 from acp_recovery.cli.options import Parser, add_run_options
+from acp_recovery.config.masking import masked_error
 from acp_recovery.config.options import Config
 from acp_recovery.errors import UsageError
 
@@ -21,7 +22,10 @@ def config_of(config: pytest.Config) -> Iterator[Config]:
     parser = Parser(prog="acp-recovery run", add_help=False)
     add_run_options(parser)
     with chdir(config.inipath.parent if in_ini and config.inipath else config.invocation_params.dir):
-        yield Config.of(vars(parser.read([*words, *more_words, *(other_command or command)])))
+        try:
+            yield Config.of(vars(parser.read([*words, *more_words, *(other_command or command)])))
+        except UsageError as error:
+            raise UsageError(masked_error(str(error), [*in_ini, *given])) from None
 
 
 def names_agent(config: pytest.Config) -> bool:

@@ -28,13 +28,13 @@ class Known(_Entry, frozen=True, kw_only=True):
     rule: str
 
     def occurs_in(self, result: Result) -> bool:
-        unknown = result.status == "inconclusive" or _unjudged(result)
+        unknown = result.status == "inconclusive" or _unjudged(result) or result.needs_machine
         return unknown or any(finding.rule == self.rule for finding in result.errors)
 
 
 class Inconclusive(_Entry, frozen=True, kw_only=True):
     def occurs_in(self, result: Result) -> bool:
-        return result.status == "inconclusive"
+        return result.status == "inconclusive" or result.needs_machine
 
 
 class Baseline(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -126,14 +126,15 @@ class _Scope:
     def lost(self) -> Iterator[tuple[str, str]]:
         for name in dict.fromkeys(self._baseline.ran):
             result = self._results.get(name)
-            if result is not None and result.status == "skipped":
+            if result is not None and result.status == "skipped" and not result.needs_machine:
                 yield name, f"It used to run, and is now skipped. {result.reason}".strip()
             elif result is None and self._whole and name not in self._baseline.custom:
                 yield name, "It used to run, and is no longer in the catalogue."
 
 
 def _unjudged(result: Result) -> bool:
-    return result.unjudged or any(mark in result.reason for mark in _OWN_FAULT)
+    lacked_room = result.needs_machine and result.status == "inconclusive"
+    return result.unjudged or lacked_room or any(mark in result.reason for mark in _OWN_FAULT)
 
 
 def _acceptably_inconclusive(result: Result) -> bool:

@@ -28,14 +28,20 @@ class Changes:
         self.fixed = [_only(was, now, hidden=False) for was, now in gone]
         self.hidden = [_only(was, now, hidden=True) for was, now in gone]
         self.lost = [now for _, now in both if not now.ran]
+        # A scenario that the old run never chose is listed, but cannot show that the release is worse.
+        tried = [(before[name], after[name]) for name in after if name in before and not before[name].ran]
+        self.newly_failed = [now for _, now in tried if now.errors]
+        self.newly_inconclusive = [now for was, now in tried if (was.status, now.status) == ("skipped", "inconclusive")]
         self.not_repeated = [name for name, was in before.items() if was.ran and name not in after]
         self.first_seen = [now for name, now in after.items() if not (name in before and before[name].ran)]
 
     @property
     def exit_status(self) -> ExitStatus:
-        if any(result.errors for result in self.broken) or any(result.status == "skipped" for result in self.lost):
+        # What the new run's machine could not do says nothing of the release.
+        lost = [result for result in self.lost if not (result.needs_machine and result.status == "skipped")]
+        if self.newly_failed or any(each.errors for each in self.broken) or any(r.status == "skipped" for r in lost):
             return ExitStatus.FAILED
-        doubtful = self.lost or self.new.problem or not self.compared
+        doubtful = lost or self.newly_inconclusive or self.new.problem or not self.compared
         return ExitStatus.INCONCLUSIVE if doubtful else ExitStatus.PASSED
 
     def render(self) -> str:
@@ -59,9 +65,10 @@ class Changes:
             if causes := causes_of(results):
                 yield f"### {heading}"
                 yield from (describe_cause(cause, advise=results is not self.fixed) for cause in causes)
-        if self.lost:
-            yield "### No longer carried out"
-            yield "\n".join(f"- {escaped(r.scenario)} is {r.status}: {escaped(r.reason)}" for r in self.lost)
+        for heading, results in (("No longer carried out", self.lost), ("Newly inconclusive", self.newly_inconclusive)):
+            if results:
+                yield f"### {heading}"
+                yield "\n".join(f"- {escaped(r.scenario)} is {r.status}: {escaped(r.reason)}" for r in results)
         if self.not_repeated:
             yield f"Not in the new run, so not compared: {escaped(', '.join(self.not_repeated), 3000)}."
         if not self.compared:

@@ -45,11 +45,14 @@ def lock(path: Path, *, wait: bool = True) -> Iterator[None]:
 
 
 class OutFolder:
-    """The `--out` folder. A file in it is the suite's own only while the manifest has its checksum."""
+    """The `--out` folder. A file in it is the suite's own only while the manifest has its checksum.
+
+    A write that fails, as on a full disk, leaves a `problem`. The run goes on, since the terminal still shows results.
+    """
 
     def __init__(self, given: Path, reserved: Iterable[str]) -> None:
         """Take the folder. The `reserved` names will be written whatever happens, so none may be the user's file."""
-        self.path = given.absolute()
+        self.path, self._given, self.problem = given.absolute(), given, ""
         self._manifest = self.path / MANIFEST
         self._digests: dict[str, set[str]] = defaultdict(set)
         self._held = ExitStack()
@@ -66,33 +69,47 @@ class OutFolder:
         except BlockingIOError:
             raise UsageError(f"Another run is writing to --out {given}. Give each run a folder of its own.") from None
         except OSError as error:
-            raise UsageError(f"Cannot write to --out {given}: {error.strerror}.") from None
+            raise UsageError(self._describe(error)) from None
 
     def write(self, name: str, content: bytes) -> str:
-        """Write a file and return its name, which gets a number if the user has a file of that name."""
+        """Write a file and return its name, which gets a number if the user has a file of that name.
+
+        The name is empty if the file could not be written.
+        """
         path = PurePosixPath(name)
         numbered = (str(path.with_stem(f"{path.stem}-{number}")) for number in count(2))
         name = name if self._free(name) else next(filter(self._free, numbered))
         digest = hashlib.sha256(content).hexdigest()
         # Listed first, so that a crash leaves no file of the suite's that a later run would take for the user's.
-        with self._manifest.open("a", encoding="utf-8") as manifest:
-            manifest.write(f"{digest}  {name}\n")
-        (self.path / name).parent.mkdir(exist_ok=True)
-        write_atomically(self.path / name, content)
+        try:
+            _append_whole(self._manifest, f"{digest}  {name}\n".encode())
+            (self.path / name).parent.mkdir(exist_ok=True)
+            write_atomically(self.path / name, content)
+        except OSError as error:
+            self.problem = self._describe(error)
+            return ""
         self._digests[name] = {digest}
         return name
 
     def clear(self, *, spare: str = "") -> None:
         """Removes the suite's own files, but for those in the folder `spare`."""
-        for name in [name for name in self._digests if name.partition("/")[0] != spare]:
+        self.remove([name for name in self._digests if name.partition("/")[0] != spare])
+
+    def remove(self, names: Iterable[str]) -> None:
+        """Removes those of the files that are the suite's own."""
+        for name in names:
             if self._own(name):
                 (self.path / name).unlink()
-            del self._digests[name]
+            self._digests.pop(name, None)
 
     def close(self) -> None:
         lines = [f"{digest}  {name}\n" for name, digests in sorted(self._digests.items()) for digest in digests]
-        with self._held:
+        # This only drops old lines, so nothing is lost if it fails.
+        with self._held, suppress(OSError):
             write_atomically(self._manifest, "".join(lines).encode())
+
+    def _describe(self, error: OSError) -> str:
+        return f"Cannot write to --out {self._given}: {error.strerror}."
 
     def _read_manifest(self) -> bool:
         """Load the checksums. Returns False if the file by the manifest's name is something else."""
@@ -116,6 +133,17 @@ class OutFolder:
             return False
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest() in self._digests[name]
+
+
+def _append_whole(path: Path, line: bytes) -> None:
+    """Append all of the line or none of it."""
+    size = path.stat().st_size
+    try:
+        with path.open("ab") as file:
+            file.write(line)
+    except OSError:
+        os.truncate(path, size)
+        raise
 
 
 def is_inside(name: str) -> bool:

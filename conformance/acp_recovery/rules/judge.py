@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
+import msgspec
 from msgspec import structs
 
 from acp_recovery.history import events as ev
@@ -26,6 +27,14 @@ _INCIDENTAL = {"wire-valid", "no-hang"}
 
 
 def judge(history: ev.History) -> Result:
+    if history.cut_short:
+        # Even a breach proves nothing, since the evidence that excuses it comes last.
+        reason = "The history was cut short: its end is missing. Run the scenario again."
+        return Judgement(ev.History(history.header, [ev.Abandoned(status="inconclusive", reason=reason)])).result()
+    if history.result is not None:
+        result = msgspec.convert(history.result, Result)
+        kept = "A masked value was part of what the rules compare, so this is the result that the run recorded."
+        return structs.replace(result, reason=f"{result.reason} {kept}".strip())
     return Judgement(history).result()
 
 

@@ -5,6 +5,7 @@ nobody. A breach that may be a habit is compared with the conversation without i
 with the previous release alone.
 """
 
+import errno
 import traceback
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -13,16 +14,17 @@ from typing import Any
 
 from msgspec import structs
 
-from acp_recovery.config.masking import masked
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.controls import controls_for, second_tries
 from acp_recovery.history.file import dump_history
 from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.isolation.context import WorkerContext
+from acp_recovery.isolation.disk import MORE_ROOM
 from acp_recovery.isolation.refusals import with_refusals
 from acp_recovery.rules.judge import Judgement
 from acp_recovery.run.hangs import Hangs
+from acp_recovery.run.masked_result import without_secrets
 from acp_recovery.run.worker import JobResult, suite_failure
 from acp_recovery.scenario.steps import Scenario, Upgrade
 from acp_recovery.subject import AsControl, Attempt, Job, Subject
@@ -51,8 +53,10 @@ class Executor:
         result = judgement.result()
         if result.status != "passed" and not (job.preflight or self._subject.isolate):
             self._hangs.note(history)
-        result, secrets = structs.replace(result, agent_starts=self._starts), self._subject.secrets
-        return JobResult(masked(result, secrets), dump_history(masked(history, secrets)))
+        # The facts of a preflight are compared with what the program really says, so its reader masks it.
+        if not job.preflight:
+            result, history = without_secrets(result, history, self._subject.secrets)
+        return JobResult(structs.replace(result, agent_starts=self._starts), dump_history(history))
 
     async def _attempt(self, job: Job[Any], *, alone: bool = False) -> ev.History:
         async with self._context.machine_lock(exclusive=alone or self._subject.one_at_a_time):
@@ -64,7 +68,11 @@ class Executor:
             except Abandon as abandon:
                 recorder.add(ev.Abandoned, status=abandon.status, reason=abandon.reason, culprit=abandon.culprit)
             except Exception as crash:
-                recorder.crashes.append(crash)
+                if isinstance(crash, OSError) and crash.errno in (errno.ENOSPC, errno.EDQUOT):
+                    reason = f"The suite could not write to the sandbox: {crash.strerror}. {MORE_ROOM}"
+                    recorder.events[:] = [ev.Abandoned(status="inconclusive", reason=reason, culprit="machine")]
+                else:
+                    recorder.crashes.append(crash)
             # What the cleanup kills is not the program's doing, so the history ends first.
             events = list(recorder.events)
             await cleanup.aclose()

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from importlib import metadata
 from typing import Generic
 
+from acp_recovery.config.masking import masked
+from acp_recovery.config.secrets import evident_secrets
 from acp_recovery.report.model import Program, Run
 from acp_recovery.run.pool import WorkerPool
 from acp_recovery.run.preflight import run_preflight
@@ -43,7 +45,7 @@ def make_plan(pool: WorkerPool[S], chosen: Chosen[S] | None = None) -> Plan[S]:
         kind=config.kind,
         command=config.command_line(),
         profile=subject.profile_name,
-        packages=[*subject.packages.npm, *subject.packages.pip],
+        packages=[masked(name, evident_secrets(name)) for name in (*subject.packages.npm, *subject.packages.pip)],
         protocol=config.protocol,
         transport=subject.transport,
         model=config.model,
@@ -62,4 +64,5 @@ def make_plan(pool: WorkerPool[S], chosen: Chosen[S] | None = None) -> Plan[S]:
     )
     jobs = [subject.job(scenario, preflight.facts, config.command_for(selector)) for scenario, selector in share]
     named = preflight.facts.capabilities
-    return Plan(subject, preflight, jobs, Program(named.name or subject.name, named.release), run)
+    program = masked(Program(named.name or subject.name, named.release), subject.secrets)
+    return Plan(subject, preflight, jobs, program, run)

@@ -8,6 +8,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Generic
 
+from acp_recovery.config.masking import masked
 from acp_recovery.isolation.cleanup import shared_folder
 from acp_recovery.run.worker import JobResult, WorkerDied, WorkerProcess
 from acp_recovery.scenario.catalogue import S
@@ -48,7 +49,7 @@ class WorkerPool(Generic[S]):
                 raise
             if self._closed:
                 raise PoolClosed from None
-            return JobResult(job.not_run(str(error)))
+            return JobResult(job.not_run(masked(str(error), self.subject.secrets)))
         with self._lock:
             self._idle.append(worker)
             self.agent_starts += done.result.agent_starts

@@ -52,7 +52,8 @@ class RunRecorder:
     def save_found(self, name: str, text: str) -> Path:
         """Writes a scenario file, and returns its path as the user would type it."""
         self.begin()
-        return Path(self._config.out, self._folder.write(f"{FOUND}/{file_stem(name)}.toml", text.encode()))
+        file = f"{FOUND}/{file_stem(name)}.toml"
+        return Path(self._config.out, self._folder.write(file, text.encode()) or file)
 
     def note_progress(self, program: Program, run: Run, waiting: Sequence[Result]) -> None:
         """Write the `report.json` that will be true if the run is killed now."""
@@ -78,8 +79,7 @@ class RunRecorder:
             run = replace(run, update_baseline=False)
         drift = self.baseline.drift(scope, results)
         report = conclude(program, run, results, problem=problem, other_starts=other_starts, drift=drift)
-        publish(report, self._folder)
-        return report
+        return publish(report, self._folder)
 
     def _completed(self, run: Run) -> Run:
         return replace(

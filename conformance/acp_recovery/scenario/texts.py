@@ -29,6 +29,7 @@ BODY = """
 if done:
     print('a\\b')
 ```"""
+OWN_TEXT = "\n".join([*_USUAL.values(), BODY, " ".join(_WORDS)])
 # The file that a prompt links to.
 LINK_NAME, LINK_TEXT = "notes.txt", "Notes on the task."
 

@@ -38,9 +38,5 @@ def relay(port: int) -> None:
     os.kill(os.getpid(), _SIGKILL)
 
 
-def command(port: int) -> list[str]:
-    return [sys.executable, "-I", "-S", __file__, str(port)]
-
-
 if __name__ == "__main__":
     relay(int(sys.argv[1]))

@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 
+from acp_recovery.bundled import script_command
 from acp_recovery.faults import TransportFault
 from acp_recovery.isolation.process import Process
 from acp_recovery.protocol.channel import LineChannel
@@ -78,4 +79,4 @@ class Stdio(Transport):
                 writer.transport.abort()
 
         with closing(await asyncio.start_server(accept_relay, "127.0.0.1", 0, limit=MAX_MESSAGE_BYTES)) as server:
-            yield {"command": relay.command(server.sockets[0].getsockname()[1])}
+            yield {"command": script_command(relay.__file__, server.sockets[0].getsockname()[1])}

@@ -11,14 +11,14 @@ from pathlib import Path
 import psutil
 
 from acp_recovery.isolation.killing import process_tree
-from acp_recovery.isolation.supervised.paths import real_path
+from acp_recovery.isolation.supervised.paths import real_path, socket_path
 from acp_recovery.isolation.supervised.seccomp import Match
 from acp_recovery.isolation.supervised.supervisor import Call, Handlers
 from acp_recovery.isolation.writable import Writable
 
 # Without these, a user from a directory service would have no name.
 _NAME_SERVICES = tuple(map(Path, ("/run/nscd", "/run/nslcd", "/run/systemd/userdb", "/var/lib/sss/pipes/nss")))
-_LONGEST_ADDRESS, _MESSAGE_BYTES, _MOST_MESSAGES = 128, 64, 1024
+_MESSAGE_BYTES, _MOST_MESSAGES = 64, 1024
 
 
 class NetworkGuard:
@@ -41,7 +41,7 @@ class NetworkGuard:
     def _decide(self, call: Call, pointer: int, size: int) -> int:
         if not pointer:
             return 0
-        address = call.read(pointer, min(size & 0xFFFFFFFF, _LONGEST_ADDRESS))
+        address = call.address(pointer, size)
         (family,) = struct.unpack_from("H", address)
         if family in (socket.AF_INET, socket.AF_INET6):
             host = ip_address(address[4:8] if family == socket.AF_INET else address[8:24])
@@ -50,13 +50,11 @@ class NetworkGuard:
                 return errno.ENETUNREACH
             port = int.from_bytes(address[2:4])
             reachable = port == 0 or self._is_own(port)
-        elif family == socket.AF_UNIX and address[2:3] == b"\0":
-            reachable = self._is_own(os.fsdecode(address[2:].replace(b"\0", b"@")))
-        elif family == socket.AF_UNIX:
-            path = real_path(call, call.process / "cwd", os.fsdecode(address[2:].partition(b"\0")[0]))
+        elif name := socket_path(address):
+            path = real_path(call, call.process / "cwd", name)
             reachable = path in self._writable or not path.exists() or any(map(path.is_relative_to, _NAME_SERVICES))
         else:
-            reachable = True
+            reachable = family != socket.AF_UNIX or self._is_own(os.fsdecode(address[2:].replace(b"\0", b"@")))
         return 0 if reachable else errno.ECONNREFUSED
 
     def _is_own(self, address: int | str) -> bool:

@@ -3,6 +3,8 @@
 import errno
 import os
 import re
+import socket
+import struct
 from collections.abc import MutableSequence
 from functools import partial
 from pathlib import Path
@@ -74,25 +76,40 @@ class PathGuard:
         return {match: partial(self._decide, targets) for match, targets in _CONTENT.items()} | {
             Match("open", 1, _WRITING): partial(self._open, _Target(0), 1),
             Match("openat", 2, _WRITING): partial(self._open, _Target(1, 0), 2),
+            Match("bind"): self._bind,
         }
 
     def _open(self, target: _Target, flags: int, call: Call) -> int:
         creates = call.arguments[flags] & os.O_CREAT
         return self._decide((target._replace(needs="either" if creates else "present"),), call)
 
+    def _bind(self, call: Call) -> int:
+        address = call.address(*call.arguments[1:3])
+        return self._change(call, _entry(None, needs="absent"), name) if (name := socket_path(address)) else 0
+
     def _decide(self, targets: tuple[_Target, ...], call: Call) -> int:
-        for target in targets:
-            follows = target.flags is None or not call.arguments[target.flags] & _AT_SYMLINK_NOFOLLOW
-            name = "" if target.name is None else call.text(target.name)
-            folder = call.process / "cwd" if target.folder is None else call.descriptor(target.folder)
-            path = real_path(call, folder, name, follows_links=follows and target.follows_links)
-            if path in self._writable or name in _STANDARD_STREAMS or not os.path.isdir(path.parent):
-                continue
-            if target.needs in ("either", "present" if os.path.lexists(path) else "absent"):
-                if self._writable.refuses(path):
-                    self._refused.append(path)
-                return self._error
-        return 0
+        errors = (self._change(call, each, "" if each.name is None else call.text(each.name)) for each in targets)
+        return next(filter(None, errors), 0)
+
+    def _change(self, call: Call, target: _Target, name: str) -> int:
+        follows = target.flags is None or not call.arguments[target.flags] & _AT_SYMLINK_NOFOLLOW
+        folder = call.process / "cwd" if target.folder is None else call.descriptor(target.folder)
+        path = real_path(call, folder, name, follows_links=follows and target.follows_links)
+        if path in self._writable or name in _STANDARD_STREAMS:
+            return 0
+        # Such a call changes nothing, and programs rely on the kernel's own error for it.
+        state = "present" if os.path.lexists(path) else "absent"
+        if target.needs not in ("either", state) or not os.path.isdir(path.parent):
+            return 0
+        if self._writable.refuses(path):
+            self._refused.append(path)
+        return self._error
+
+
+def socket_path(address: bytes) -> str:
+    """The file that a socket's address names, if it names one."""
+    is_unix = struct.unpack_from("H", address) == (socket.AF_UNIX,)
+    return os.fsdecode(address[2:].partition(b"\0")[0]) if is_unix else ""
 
 
 def real_path(call: Call, folder: Path, name: str, *, follows_links: bool = True) -> Path:

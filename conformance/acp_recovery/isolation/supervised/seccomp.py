@@ -13,19 +13,20 @@ from acp_recovery.isolation.libc import call, forgo_privileges
 _PROCESSORS = {
     "x86_64": (
         0xC000003E,
-        """write=1 open=2 pwrite=18 writev=20 sendfile=40 connect=42 sendto=44 sendmsg=46 truncate=76 rename=82
-        mkdir=83 rmdir=84 creat=85 link=86 unlink=87 symlink=88 chmod=90 fchmod=91 chown=92 fchown=93 lchown=94
-        utime=132 mknod=133 prctl=157 setxattr=188 lsetxattr=189 fsetxattr=190 removexattr=197 lremovexattr=198
-        fremovexattr=199 utimes=235 openat=257 mkdirat=258 mknodat=259 fchownat=260 futimesat=261 unlinkat=263
-        renameat=264 linkat=265 symlinkat=266 fchmodat=268 splice=275 utimensat=280 fallocate=285 pwritev=296
-        sendmmsg=307 renameat2=316 seccomp=317 copy_file_range=326 pwritev2=328""",
+        """write=1 open=2 pwrite=18 writev=20 sendfile=40 connect=42 sendto=44 sendmsg=46 bind=49 truncate=76
+        rename=82 mkdir=83 rmdir=84 creat=85 link=86 unlink=87 symlink=88 chmod=90 fchmod=91 chown=92 fchown=93
+        lchown=94 utime=132 mknod=133 prctl=157 setxattr=188 lsetxattr=189 fsetxattr=190 removexattr=197
+        lremovexattr=198 fremovexattr=199 utimes=235 openat=257 mkdirat=258 mknodat=259 fchownat=260
+        futimesat=261 unlinkat=263 renameat=264 linkat=265 symlinkat=266 fchmodat=268 splice=275
+        utimensat=280 fallocate=285 pwritev=296 sendmmsg=307 renameat2=316 seccomp=317
+        copy_file_range=326 pwritev2=328""",
     ),
     "aarch64": (
         0xC00000B7,
         """setxattr=5 lsetxattr=6 fsetxattr=7 removexattr=14 lremovexattr=15 fremovexattr=16 mknodat=33 mkdirat=34
         unlinkat=35 symlinkat=36 linkat=37 renameat=38 truncate=45 fallocate=47 fchmod=52 fchmodat=53 fchownat=54
         fchown=55 openat=56 write=64 writev=66 pwrite=68 pwritev=70 sendfile=71 splice=76 utimensat=88 prctl=167
-        connect=203 sendto=206 sendmsg=211 sendmmsg=269 renameat2=276 seccomp=277 copy_file_range=285
+        bind=200 connect=203 sendto=206 sendmsg=211 sendmmsg=269 renameat2=276 seccomp=277 copy_file_range=285
         pwritev2=287""",
     ),
 }

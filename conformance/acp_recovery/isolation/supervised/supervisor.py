@@ -16,7 +16,7 @@ from acp_recovery.isolation.supervised.seccomp import NUMBERS, Match, install_fi
 
 _RECEIVE, _SEND, _PROCEED = 0xC0502100, 0xC0182101, 1
 _NOTIFICATION, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
-_LONGEST_PATH = 4096
+_LONGEST_PATH, _LONGEST_ADDRESS = 4096, 128
 
 
 class Call:
@@ -39,6 +39,9 @@ class Call:
     def text(self, argument: int) -> str:
         address = self.arguments[argument]
         return os.fsdecode(self.read(address, _LONGEST_PATH).partition(b"\0")[0]) if address else ""
+
+    def address(self, pointer: int, size: int) -> bytes:
+        return self.read(pointer, min(size & 0xFFFFFFFF, _LONGEST_ADDRESS))
 
     def descriptor(self, argument: int) -> Path:
         """The link to an open file of the caller. A negative number stands for its working directory."""
