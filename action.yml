@@ -49,13 +49,26 @@ runs:
       env:
         ACP_PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        source "$GITHUB_ACTION_PATH/action/python.sh"
         "$ACP_PYTHON" -m venv "$RUNNER_TEMP/acp-recovery"
         "$RUNNER_TEMP/acp-recovery/bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH"
+
+    # Ubuntu refuses user namespaces by default. A hosted runner is thrown away, so there they are allowed for one step.
+    - id: namespaces
+      name: Allow user namespaces
+      if: ${{ runner.environment == 'github-hosted' && runner.os == 'Linux' && inputs.subcommand != 'report' }}
+      shell: bash
+      run: |
+        setting=kernel.apparmor_restrict_unprivileged_userns
+        if [ "$(sysctl -n "$setting" 2>/dev/null)" = 1 ] && sudo -n sysctl -qw "$setting=0" 2>/dev/null; then
+          echo allowed=true >>"$GITHUB_OUTPUT"
+        fi
 
     - id: gate
       name: Run acp-recovery
       shell: bash
       env:
+        ACP_PYTHON: ${{ steps.python.outputs.python-path }}
         ACP_COMMAND: ${{ inputs.command }}
         ACP_AGENT: ${{ inputs.agent }}
         ACP_BASELINE: ${{ inputs.baseline }}
@@ -63,10 +76,16 @@ runs:
         ACP_OPTIONS: ${{ inputs.options }}
         ACP_OUT: ${{ inputs.out }}
       run: |
+        source "$GITHUB_ACTION_PATH/action/python.sh"
         exec "$RUNNER_TEMP/acp-recovery/bin/python" "$GITHUB_ACTION_PATH/action/gate.py"
 
+    - name: Refuse user namespaces again
+      if: ${{ always() && steps.namespaces.outputs.allowed == 'true' }}
+      shell: bash
+      run: sudo -n sysctl -qw kernel.apparmor_restrict_unprivileged_userns=1
+
     - if: ${{ !cancelled() && inputs.artifact != '' }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.artifact }}
         path: ${{ inputs.out }}

@@ -24,15 +24,24 @@ def run_gate(folder, **inputs):
     """Runs the step as a runner would, with this environment in place of the one that the action installs."""
     python = folder / "temp/acp-recovery/bin/python"
     python.parent.mkdir(parents=True, exist_ok=True)
-    python.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
+    python.write_text(
+        f'#!/bin/sh\necho "$LD_LIBRARY_PATH" >"$RUNNER_TEMP/libraries"\nexec {shlex.quote(sys.executable)} "$@"\n'
+    )
     python.chmod(0o755)
     (step,) = (step for step in STEPS if step.get("id") == "gate")
-    given = DEFAULTS | inputs
-    env = {name: given[re.fullmatch(r"\$\{\{ inputs\.(\w+) }}", value)[1]] for name, value in step["env"].items()}
+    given = {f"inputs.{name}": value for name, value in (DEFAULTS | inputs).items()}
+    given["steps.python.outputs.python-path"] = "/__t/Python/3.12.1/x64/bin/python"
+    env = {name: given[re.fullmatch(r"\$\{\{ (\S+) }}", value)[1]] for name, value in step["env"].items()}
     files = {"GITHUB_OUTPUT": folder / "output", "GITHUB_STEP_SUMMARY": folder / "summary"}
     for file in files.values():
         file.write_text("")
-    env |= {"RUNNER_TEMP": folder / "temp", "GITHUB_ACTION_PATH": ROOT, **files}
+    env |= {
+        "RUNNER_OS": "Linux",
+        "LD_LIBRARY_PATH": "/job",
+        "RUNNER_TEMP": folder / "temp",
+        "GITHUB_ACTION_PATH": ROOT,
+        **files,
+    }
     shell = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
     done = subprocess.run(shell, cwd=folder, env=os.environ | env, check=False)
     return done.returncode, *(file.read_text() for file in files.values())
@@ -44,7 +53,28 @@ def test_the_step_gates_and_reports_and_no_shell_reads_an_input(tmp_path):
     assert (status, outputs) == (1, "verdict=failed\ncertified-level=none\n")
     assert summary == (tmp_path / out / "report.md").read_text()
     assert not (tmp_path / "owned").exists()
+    assert (tmp_path / "temp/libraries").read_text() == "/__t/Python/3.12.1/x64/lib:/job\n"
     assert run_gate(tmp_path, command=command, options="--scenario no-such", out=out) == (2, "", "")
+
+
+@pytest.mark.parametrize(
+    ("setting", "sudo", "outputs"),
+    [("echo 1", "true", "allowed=true\n"), ("echo 0", "true", ""), ("false", "true", ""), ("echo 1", "false", "")],
+)
+def test_namespaces_are_refused_again_only_if_the_action_allowed_them(tmp_path, setting, sudo, outputs):
+    (step,) = (step for step in STEPS if step.get("id") == "namespaces")
+    script = f"sysctl() {{ {setting}; }}; sudo() {{ {sudo}; }}\n{step['run']}"
+    (output := tmp_path / "output").touch()
+    subprocess.run(["bash", "-eo", "pipefail", "-c", script], env=os.environ | {"GITHUB_OUTPUT": output}, check=True)
+    assert output.read_text() == outputs
+
+
+def test_each_action_is_of_a_release_that_runs_on_node_24():
+    first = {"checkout": 5, "setup-python": 6, "upload-artifact": 6, "download-artifact": 7}
+    text = (ROOT / "action.yml").read_text() + (ROOT / "docs/gating.md").read_text()
+    used = re.findall(r"uses: actions/(\S+)@v(\d+)", text)
+    assert {name for name, version in used if int(version) >= first[name]} == set(first)
+    assert all(int(version) >= first[name] for name, version in used)
 
 
 def test_no_expression_is_written_into_a_script():
