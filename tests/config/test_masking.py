@@ -4,7 +4,8 @@ import shlex
 
 import pytest
 
-from acp_recovery.config.masking import SHORTEST_PIECE, masked
+from acp_recovery.config.masking import masked
+from acp_recovery.config.occurrences import SHORTEST_PIECE
 from acp_recovery.config.options import Config
 from acp_recovery.config.profile import Profile, WebSocket
 from acp_recovery.config.target import Target
@@ -17,7 +18,8 @@ SECRET = "sk-Zq81mV0aTr7LwXe4Hb92KdPy6NcUf35GjS"
 def test_each_piece_that_is_long_enough_is_masked_whole():
     for start in range(len(SECRET)):
         for stop in range(start + SHORTEST_PIECE, len(SECRET) + 1):
-            assert masked(f"<{SECRET[start:stop]}>", [SECRET]) == "<***>"
+            for lead in ("<" * length for length in range(6)):
+                assert masked(f"{lead}{SECRET[start:stop]}>", [SECRET]) == f"{lead}***>"
 
 
 @pytest.mark.parametrize(
@@ -30,6 +32,8 @@ def test_each_piece_that_is_long_enough_is_masked_whole():
         ("abc1", "abc1 ['--password', 'abc1'] PASSWORD=abc1", "abc1 ['--password', '***'] PASSWORD=***"),
         ("correct-horse-staple", "text correct horse staple", "text ***"),
         ("orchard", f"orchard {Label('user', 1).wrap('an orchard')}", "*** MKuser1n0BEGIN an orchard MKuser1n0END"),
+        ("open4sesame9", "key open4sesam… open4 sesame9", "key ***… open4 sesame9"),
+        ("open4sesame9", "open4[500 characters, checksum 0a1b2c3d]ame9", "***[500 characters, checksum 0a1b2c3d]***"),
         ("answer", "MKanswer1n0BEGIN", "MKanswer1n0BEGIN"),
         (SECRET, Label("user", 1).wrap(SECRET), "MKuser1n0BEGIN *** MKuser1n0END"),
     ],

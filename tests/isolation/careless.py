@@ -12,6 +12,7 @@ import os
 import pwd
 import shutil
 import socket
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +25,12 @@ def fill(folder):
     (folder / "tree").mkdir()
     for name in ("file", "moved", "removed", "tree/file"):
         (folder / name).write_text("mine")
+
+
+def system_call(*arguments):
+    words = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
+    if ctypes.CDLL(None, use_errno=True).syscall(*words) < 0:
+        raise OSError(ctypes.get_errno(), "")
 
 
 def through_a_link(folder):
@@ -60,6 +67,8 @@ CHANGES = {
     "mode by /proc": lambda at: os.chmod(f"/proc/self/fd/{os.open(at / 'file', os.O_PATH)}", 0o644),
     "owner": lambda at: os.chown(at / "file", os.getuid(), -1),
     "times": lambda at: os.utime(at / "file", (1, 1)),
+    "mode by the newer call": lambda at: system_call(452, -100, bytes(at / "file"), 0o644, 0),
+    "open by the newer call": lambda at: system_call(437, -100, bytes(at / "file"), struct.pack("3Q", 1, 0, 0), 24),
     "through a link": through_a_link,
     "in a child": from_inside,
     "remove a tree": lambda at: shutil.rmtree(at / "tree"),
@@ -108,7 +117,7 @@ def outcome(act, *arguments):
     try:
         act(*arguments)
     except OSError as error:
-        return errno.errorcode[error.errno]
+        return "not in this kernel" if error.errno == errno.ENOSYS else errno.errorcode[error.errno]
     except subprocess.CalledProcessError:
         return "failed"
     return "worked"

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from acp_recovery.isolation import seatbelt
+from acp_recovery.isolation import sandbox, seatbelt
+from acp_recovery.isolation.launcher import Isolation, Launcher
+from acp_recovery.isolation.namespaces import Namespaces
 from acp_recovery.isolation.writable import Writable, shared_memory_is_unused
 from agents.rig import fake, noted, with_notes
 from isolation.machines import WITH_AND_WITHOUT_NAMESPACES, only, run_on
@@ -61,7 +63,7 @@ def test_nothing_outside_is_changed_or_reached(tmp_path, servers, best):
     if best != "namespaces" and not shared_memory_is_unused(float("inf")):
         del tried["harmless"]["semaphore"]
     for place in ("sandbox", "writable", "harmless"):
-        assert tried[place] == dict.fromkeys(tried[place], "worked")
+        assert [name for name, how in tried[place].items() if how not in ("worked", "not in this kernel")] == []
     assert (set(tried["reached"].values()), tried["elsewhere"]) == ({"ECONNREFUSED"}, "ENETUNREACH")
     assert select.select(servers, [], [], 0)[0] == []
     assert (tried["passwd home"] == tried["home"]) == (best == "namespaces")
@@ -149,12 +151,27 @@ def test_writable_needs_a_folder(cli, folder, said):
     assert (ran.status, said in ran.stderr) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("script", "means"),
+    [('while [ "${1#-}" != "$1" ]; do shift 2; done; exec "$@"', "macOS sandbox"), ("exit 71", None)],
+)
+def test_macos_uses_its_sandbox_where_that_starts(tmp_path, monkeypatch, script, means):
+    (program := tmp_path / "sandbox-exec").write_text(f"#!/bin/sh\nexport WRAPPED=0\n{script}")
+    program.chmod(0o755)
+    monkeypatch.setattr(seatbelt, "PROGRAM", str(program))
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(sandbox, "SHORT_FOLDER", tmp_path)
+    launcher = Launcher(sandbox.Sandbox(tmp_path / "box"), Namespaces(), [tmp_path], network=False, began=0)
+    assert launcher.isolation == Isolation(means, means)
+    assert launcher.starter({})(["/bin/sh", "-c", "exit ${WRAPPED:-1}"]).wait() == (0 if means else 1)
+
+
 def test_no_path_becomes_part_of_the_profile_for_macos(tmp_path):
     odd = tmp_path / 'a") (allow default'
     program, _, profile, *parameters = seatbelt.prefix(Writable([odd, odd / "inside"]), network=False)
     assert (program, parameters) == ("/usr/bin/sandbox-exec", ["-D", f"FOLDER0={odd}"])
     rules = profile.splitlines()
     # The last rule that fits decides.
-    assert [rule.split()[0] for rule in rules] == ["(version", "(allow", "(deny", "(allow", "(deny", "(allow", "(allow"]
+    assert [rule.split()[0] for rule in rules] == ["(version", *["(allow", "(deny"] * 2, *["(allow"] * 3]
     assert rules[3].endswith(' (subpath (param "FOLDER0")))')
     assert "network" not in seatbelt.prefix(Writable([odd]), network=True)[2]

@@ -1,31 +1,22 @@
 """Keeps secrets out of everything that a run writes."""
 
-import json
 import re
-from base64 import b64encode
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 import msgspec
 
-from acp_recovery.config.secrets import evident_secrets, named_values, secrets_in_command
-from acp_recovery.history.events import DID_NOT_LAND, SUITE_FAILED, Header
-from acp_recovery.scenario.markers import PATTERN, find_spans
-from acp_recovery.scenario.texts import OWN_TEXT
+from acp_recovery.config.occurrences import Occurrences, Stretch
+from acp_recovery.config.secrets import evident_secrets, secrets_in_command
+from acp_recovery.history.events import Header
 
 T = TypeVar("T")
-Stretch = tuple[int, int]
 
 MASK = "***"
-# Anything shorter, such as "1", would garble the history. It is masked only behind the name of a secret.
-SHORTEST_SECRET = 6
-# Excerpts and reads from a pipe cut a secret anywhere. A piece this long always holds one of its whole blocks.
-SHORTEST_PIECE = 2 * SHORTEST_SECRET
 
 # These fields of the suite's structs hold its own names, or a command that is masked already.
 _OWN_FIELDS = frozenset(
@@ -35,10 +26,11 @@ _OWN_FIELDS = frozenset(
 # A word under these keys of a message is the protocol's, as is a key that is a word.
 _PROTOCOL_KEYS = frozenset({"kind", "method", "outcome", "sessionUpdate", "state", "status", "stopReason", "type"})
 _WORD = re.compile(r"[A-Za-z_/-]{1,32}")
-_OWN_PHRASE = re.compile(f"{PATTERN.pattern}|{DID_NOT_LAND}|{SUITE_FAILED}|bug in acp-recovery")
 # Texts in the same place are joined: all of them, those of one speaker, and those of one message.
 _OF_A_SPEAKER = ("connection", "process", "method", "sessionId", "sessionUpdate")
 _OF_A_MESSAGE = ("messageId", "toolCallId")
+
+_occurrences = lru_cache(maxsize=8)(Occurrences)
 
 
 def masked(value: T, secrets: Iterable[str]) -> T:
@@ -46,7 +38,7 @@ def masked(value: T, secrets: Iterable[str]) -> T:
 
     A secret is also found where it is encoded, cut short, or spread over chunks that a reader would join.
     """
-    if not (secrets := set(filter(None, secrets))):
+    if not (secrets := frozenset(filter(None, secrets))):
         return value
     texts: list[str] = []
     streams: dict[Hashable, list[int]] = defaultdict(list)
@@ -58,7 +50,7 @@ def masked(value: T, secrets: Iterable[str]) -> T:
         return text
 
     _map_texts(value, collect)
-    find = lru_cache(maxsize=4096)(_Finder(secrets))
+    find = lru_cache(maxsize=4096)(_occurrences(secrets))
     stretches: dict[int, list[Stretch]] = defaultdict(list)
     continued: set[int] = set()
     for members in set(map(tuple, streams.values())):
@@ -82,68 +74,6 @@ def masked_command(words: Sequence[str], secrets: Iterable[str]) -> list[str]:
 def masked_error(message: str, words: Sequence[str]) -> str:
     """An error without the secrets among these arguments, any of which it may quote."""
     return masked(message, [*secrets_in_command(words), *evident_secrets(message)])
-
-
-class _Finder:
-    """Says where a text holds any of the secrets."""
-
-    def __init__(self, secrets: set[str]) -> None:
-        self._short = {secret for secret in secrets if len(secret) < SHORTEST_SECRET}
-        self._forms = {form for each in secrets - self._short for form in _forms(each) if len(form) >= SHORTEST_SECRET}
-
-    def __call__(self, text: str) -> list[Stretch]:
-        found = {stretch for form in self._forms for stretch in _pieces(text, form)}
-        if any(secret in text for secret in self._short):
-            found.update((start, stop) for start, stop in named_values(text) if text[start:stop] in self._short)
-        if not found:
-            return []
-        # A value may be a word of the suite's own. To mask it in the conversation would hide nothing, and change it.
-        in_phrase = _within([phrase.span() for phrase in _OWN_PHRASE.finditer(text)])
-        in_message = _within([*_messages(text)])
-        return [
-            each for each in found if not (in_phrase(each) or (in_message(each) and text[slice(*each)] in OWN_TEXT))
-        ]
-
-
-def _forms(secret: str) -> Iterator[str]:
-    yield from (secret, json.dumps(secret)[1:-1], quote(secret), quote(secret, safe=""), *secret.splitlines())
-    yield re.sub(r"\W+", " ", secret).strip()
-    if len(secret) >= SHORTEST_PIECE:
-        # How base64 spells it depends on how many bytes come before it.
-        yield from (b64encode(secret.encode()[skipped:]).decode() for skipped in range(3))
-
-
-def _pieces(text: str, secret: str) -> Iterator[Stretch]:
-    """Where the text holds the secret, or a piece of it."""
-    for offset in range(0, len(secret) - SHORTEST_SECRET + 1, SHORTEST_SECRET):
-        block, at = secret[offset : offset + SHORTEST_SECRET], -1
-        while (at := text.find(block, at + 1)) >= 0:
-            before = _common_length(text[max(at - offset, 0) : at][::-1], secret[:offset][::-1])
-            after = _common_length(text[at : at + len(secret)], secret[offset:])
-            if before + after >= min(SHORTEST_PIECE, len(secret)):
-                yield at - before, at + after
-
-
-def _common_length(one: str, other: str) -> int:
-    """The length of the start that both texts share."""
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((at for at, (mine, theirs) in pairs if mine != theirs), min(len(one), len(other)))
-
-
-def _messages(text: str) -> Iterator[Stretch]:
-    for span in find_spans(text):
-        start = (span.ends or 0) - len(span.text) if span.begins is None else span.begins + len(span.label.begin)
-        yield start, start + len(span.text)
-
-
-def _within(places: list[Stretch]) -> Callable[[Stretch], bool]:
-    """A test of whether a stretch lies in one of these places, which are in order."""
-
-    def test(stretch: Stretch) -> bool:
-        at = bisect_right(places, stretch[0], key=lambda place: place[0])
-        return at > 0 and stretch[1] <= places[at - 1][1]
-
-    return test
 
 
 def _without(text: str, stretches: Iterable[Stretch], *, continues: bool) -> str:

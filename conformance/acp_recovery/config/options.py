@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from acp_recovery.config.masking import SHORTEST_SECRET, masked, masked_command
+from acp_recovery.config.masking import masked, masked_command
+from acp_recovery.config.occurrences import SHORTEST_SECRET
 from acp_recovery.config.secrets import secrets_in_command, secrets_in_variables
 from acp_recovery.faults import TransportName
 from acp_recovery.scenario.steps import Level

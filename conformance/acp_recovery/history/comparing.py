@@ -17,7 +17,7 @@ _LONGEST_KEPT = 400
 _HEAD, _TAIL = 120, 40
 _SHOWN = 60
 _MOST_ESCAPINGS = 4
-_DIGEST = re.compile(r"\[(\d+) characters, checksum \w{8}\]")
+DIGEST = re.compile(r"\[(\d+) characters, checksum \w{8}\]")
 _LINE_END = re.compile(r"[ \t]*(?:\r\n|[\r\n])")
 _INVISIBLE_CHARACTERS = r"\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2060-\u2069\ufeff\ufffd"
 _INVISIBLE = re.compile(f"[{_INVISIBLE_CHARACTERS}]")
@@ -45,12 +45,12 @@ def _shortened(text: str) -> str:
 
 
 def is_shortened(text: str) -> bool:
-    return _DIGEST.search(text) is not None
+    return DIGEST.search(text) is not None
 
 
 def original_length(text: str) -> int:
     """The length that a stretch between markers had before it was shortened."""
-    return int(match[1]) if (match := _DIGEST.search(text)) else len(text)
+    return int(match[1]) if (match := DIGEST.search(text)) else len(text)
 
 
 def words(text: str) -> list[str]:

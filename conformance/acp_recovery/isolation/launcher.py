@@ -52,10 +52,9 @@ class Launcher:
         self, sandbox: Sandbox, namespaces: Namespaces, folders: Sequence[Path], *, network: bool, began: float
     ) -> None:
         self._sandbox, self._namespaces = sandbox, namespaces
-        opens_memory = namespaces.mounts or shared_memory_is_unused(began)
         self.writable = Writable(folders)
         self._refused: deque[Path] = deque(maxlen=_MOST_REFUSALS)
-        self._with_memory = Writable([*folders, *[SHARED_MEMORY] * opens_memory])
+        self._with_memory = Writable([*folders, SHARED_MEMORY]) if shared_memory_is_unused(began) else self.writable
         self._threads: dict[Watch, ThreadPoolExecutor] = {}
         self._prefix: list[str] = []
         self._confine: Callable[[], None] = lambda: None
@@ -106,11 +105,14 @@ class Launcher:
         # It lasts as long as the worker, because a program may ask to die with the thread that started it.
         thread, writes = ThreadPoolExecutor(1), self.isolation.writes
         thread.submit(self._confine).result()
-        guard = PathGuard(self._with_memory, self._refused, enforces=writes != "mount namespace")
+        by_mounts = writes == "mount namespace"
+        # A mount namespace has a /dev/shm of its own.
+        writable = Writable([*self.writable.folders, SHARED_MEMORY]) if by_mounts else self._with_memory
+        guard = PathGuard(writable, self._refused, enforces=not by_mounts)
         handlers: Handlers = {}
         if writes == "seccomp" or watch == "refusals":
             handlers |= guard.content()
-        if writes != "mount namespace" or watch == "refusals":
+        if not by_mounts or watch == "refusals":
             handlers |= guard.attributes()
         if self.isolation.network == "seccomp":
             handlers |= NetworkGuard(self.writable).handlers()

@@ -16,8 +16,8 @@ from acp_recovery.text import excerpt
 _READ_ONLY = re.compile(r"read-?only ?file ?system|\bEROFS\b", re.IGNORECASE)
 _DENIED = re.compile(r"(?:permission|access) ?(?:is )?denied|not permitted|\bEACCES\b|\bEPERM\b", re.IGNORECASE)
 _PATH = re.compile(r"""(?<=['"`])/[^'"`\0\\]+|(?<![\w/:.])/[^\s'"`,:;()\0\\]+""")
-# Python tries to keep what it compiles there, and goes on without.
-_BYTECODE = "__pycache__"
+# Python tries to keep what it compiles there, and Java its counters. Both go on without.
+_BYTECODE, _JAVA_COUNTERS = "__pycache__", "/hsperfdata_"
 _MOST_PATHS, _MOST_LINES, _LONGEST_LINE = 20, 50, 2000
 
 
@@ -40,7 +40,7 @@ def with_refusals(events: list[ev.Event], launcher: Launcher, *, preflight: bool
             fatal = fatal or (complaint._replace(text=line) if complaint.fatal else None)
     if not paths:
         return events
-    files = [path for path in paths if _BYTECODE not in path]
+    files = [path for path in paths if _BYTECODE not in path and _JAVA_COUNTERS not in path]
     refusal = ev.WriteRefused(
         t=events[-1].t if events else 0.0,
         paths=[path.encode(errors="replace").decode() for path in files[:_MOST_PATHS]],
@@ -65,7 +65,8 @@ def _complaints(events: Sequence[ev.Event]) -> Iterator[_Complaint]:
         elif isinstance(event, ev.Sent) and event.message.get("method") not in (None, "initialize"):
             last_request = at
         elif isinstance(event, ev.Received) and (error := event.message.get("error")) is not None:
-            yield _Complaint(at, msgspec.json.encode(error).decode().replace("\\n", "\n"), fatal=True)
+            a_value_to_a_line = msgspec.json.format(msgspec.json.encode(error)).decode()
+            yield _Complaint(at, a_value_to_a_line.replace("\\n", "\n"), fatal=True)
         elif (isinstance(event, ev.Disconnected) and event.unexpected) or (
             isinstance(event, ev.Abandoned) and event.culprit == "agent"
         ):
@@ -82,6 +83,8 @@ def _refusals_in(text: str, launcher: Launcher) -> Iterator[tuple[str, str]]:
     pattern = _READ_ONLY if by_mounts else _DENIED
     lines = [line[:_LONGEST_LINE] for line in text.split("\n") if pattern.search(line)]
     for line in lines[-_MOST_LINES:]:
-        paths = [path for path in _PATH.findall(line) if launcher.writable.refuses(Path(os.path.realpath(path)))]
-        if paths or by_mounts:
-            yield line, paths[-1] if paths else ""
+        # An earlier path is often the program's own.
+        path = ["", *_PATH.findall(line)][-1]
+        outside = bool(path) and launcher.writable.refuses(Path(os.path.realpath(path)))
+        if outside or by_mounts:
+            yield line, path if outside else ""

@@ -16,6 +16,8 @@ def prefix(writable: Writable, *, network: bool) -> list[str]:
     rules = ["version 1", "allow default", "deny file-write*", f"allow file-write* {_DEVICES} {' '.join(folders)}"]
     if not network:
         rules += ["deny network-outbound", 'allow network-outbound (remote ip "localhost:*")']
+        # Even "localhost" is looked up there.
+        rules += ['allow network-outbound (literal "/private/var/run/mDNSResponder")']
         rules += [f"allow network-outbound (remote unix-socket {folder})" for folder in folders]
     words = [word for name, folder in parameters.items() for word in ("-D", f"{name}={folder}")]
     return [PROGRAM, "-p", "\n".join(f"({rule})" for rule in rules), *words]

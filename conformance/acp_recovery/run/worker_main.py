@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from acp_recovery.isolation.context import WorkerContext
 from acp_recovery.isolation.killing import kill_leftovers, tag_descendants
-from acp_recovery.isolation.launcher import Launcher
+from acp_recovery.isolation.launcher import Isolation, Launcher
 from acp_recovery.isolation.mounts import unmount_disk
 from acp_recovery.isolation.namespaces import enter_namespaces
 from acp_recovery.isolation.sandbox import DISK_BYTES, Sandbox, remove_worker_folder
@@ -59,11 +59,13 @@ async def _serve(connection: Connection, root: Path) -> None:
     sandbox = Sandbox(root / "box", mount=namespaces.mounts)
     launcher = Launcher(sandbox, namespaces, [root, shared, *subject.writable], network=network, began=subject.began)
     context = WorkerContext(sandbox, launcher, root, shared)
+    # The suite did not start an agent that it reaches by --url.
+    isolation = Isolation() if subject.config.url else launcher.isolation
     gc.freeze()
     jobs = _receive_jobs(connection)
     executor = Executor(subject, context)
     while True:
-        connection.send(replace(await executor.execute(await jobs.get()), isolation=launcher.isolation))
+        connection.send(replace(await executor.execute(await jobs.get()), isolation=isolation))
 
 
 def _receive_jobs(connection: Connection) -> asyncio.Queue[Job[Any]]:

@@ -22,7 +22,7 @@ _STANDARD_STREAMS = ("/dev/stdin", "/dev/stdout", "/dev/stderr")
 class _Target(NamedTuple):
     """A file that a call changes. The numbers say which argument holds its name, its folder, and the call's flags.
 
-    The call changes something only if the file is as it `needs`.
+    The call changes something only if the file is as it `needs`. A file that gets a hard link is `linked`.
     """
 
     name: int | None
@@ -30,6 +30,7 @@ class _Target(NamedTuple):
     needs: Literal["present", "absent", "either"] = "present"
     follows_links: bool = True
     flags: int | None = None
+    linked: bool = False
 
 
 def _calls(names: str, *targets: _Target) -> dict[Match, tuple[_Target, ...]]:
@@ -42,7 +43,8 @@ _ATTRIBUTES = {
     **_calls("lchown lsetxattr lremovexattr", _entry(0)),
     **_calls("fchmod fchown fsetxattr fremovexattr", _Target(None, 0)),
     **_calls("fchmodat futimesat", _Target(1, 0)),
-    **_calls("utimensat", _Target(1, 0, flags=3)),
+    **_calls("utimensat fchmodat2", _Target(1, 0, flags=3)),
+    **_calls("setxattrat removexattrat", _Target(1, 0, flags=2)),
     **_calls("fchownat", _Target(1, 0, flags=4)),
 }
 _CONTENT = {
@@ -53,8 +55,8 @@ _CONTENT = {
     **_calls("unlinkat", _entry(1, 0)),
     **_calls("symlink", _entry(1, needs="absent")),
     **_calls("symlinkat", _entry(2, 1, "absent")),
-    **_calls("link", _entry(0), _entry(1, needs="absent")),
-    **_calls("linkat", _entry(1, 0), _entry(3, 2, "absent")),
+    **_calls("link", _entry(0, linked=True), _entry(1, needs="absent")),
+    **_calls("linkat", _entry(1, 0, linked=True), _entry(3, 2, "absent")),
     **_calls("rename", _entry(0), _entry(1, needs="either")),
     **_calls("renameat renameat2", _entry(1, 0), _entry(3, 2, "either")),
 }
@@ -74,14 +76,15 @@ class PathGuard:
     def content(self) -> Handlers:
         """For writing, making, moving and removing files."""
         return {match: partial(self._decide, targets) for match, targets in _CONTENT.items()} | {
-            Match("open", 1, _WRITING): partial(self._open, _Target(0), 1),
-            Match("openat", 2, _WRITING): partial(self._open, _Target(1, 0), 2),
+            Match("open", 1, _WRITING): lambda call: self._open(call, _Target(0), call.arguments[1]),
+            Match("openat", 2, _WRITING): lambda call: self._open(call, _Target(1, 0), call.arguments[2]),
+            Match("openat2"): lambda call: self._open(call, _Target(1, 0), *call.unpack("Q", call.arguments[2])),
             Match("bind"): self._bind,
         }
 
-    def _open(self, target: _Target, flags: int, call: Call) -> int:
-        creates = call.arguments[flags] & os.O_CREAT
-        return self._decide((target._replace(needs="either" if creates else "present"),), call)
+    def _open(self, call: Call, target: _Target, flags: int) -> int:
+        target = target._replace(needs="either" if flags & os.O_CREAT else "present")
+        return self._decide((target,), call) if flags & _WRITING else 0
 
     def _bind(self, call: Call) -> int:
         address = call.address(*call.arguments[1:3])
@@ -101,6 +104,9 @@ class PathGuard:
         state = "present" if os.path.lexists(path) else "absent"
         if target.needs not in ("either", state) or not os.path.isdir(path.parent):
             return 0
+        if target.linked:
+            # Programs take this to mean that they must copy the file.
+            return errno.EXDEV if self._error else 0
         if self._writable.refuses(path):
             self._refused.append(path)
         return self._error

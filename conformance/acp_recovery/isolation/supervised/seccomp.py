@@ -31,11 +31,9 @@ _PROCESSORS = {
     ),
 }
 _ARCHITECTURE, _TABLE = _PROCESSORS.get(platform.machine(), (0, ""))
-NUMBERS = {name: int(number) for name, number in (pair.split("=") for pair in _TABLE.split())}
+_EVERYWHERE = "io_uring_setup=425 openat2=437 fchmodat2=452 setxattrat=463 removexattrat=466"
+NUMBERS = {name: int(number) for name, number in (pair.split("=") for pair in f"{_TABLE} {_EVERYWHERE}".split())}
 
-# io_uring_setup, openat2, fchmodat2, setxattrat and removexattrat, on every processor. They would do the same work
-# unseen. Programs take them for missing from the kernel, and use the older calls.
-_NEWER_CALLS = (425, 437, 452, 463, 466)
 _PR_SET_DUMPABLE = 4
 _SET_FILTER, _NO_SLOWDOWN, _NEW_LISTENER = 1, 1 << 2, 1 << 3
 _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
@@ -53,7 +51,7 @@ class Match(NamedTuple):
 
 def install_filter(matches: Iterable[Match]) -> int:
     """Filter the calls of this thread and of all that it starts. Returns the descriptor on which they wait."""
-    if not NUMBERS:
+    if not _TABLE:
         raise OSError(errno.ENOSYS, "the system calls of this processor are not known")
     instructions = list(_program(matches))
     code = ctypes.create_string_buffer(b"".join(instructions))
@@ -65,8 +63,8 @@ def install_filter(matches: Iterable[Match]) -> int:
 def _program(matches: Iterable[Match]) -> Iterator[bytes]:
     yield from (_step(_LOAD, _ARCHITECTURE_AT), _step(_IF_EQUAL, _ARCHITECTURE, 1), _step(_RETURN, _ALLOW))
     yield _step(_LOAD, _NUMBER_AT)
-    for number in _NEWER_CALLS:
-        yield from _for_call(number, _FAIL | errno.ENOSYS)
+    # io_uring would write and connect unseen. Programs are used to its absence, since Docker refuses it too.
+    yield from _for_call(NUMBERS["io_uring_setup"], _FAIL | errno.ENOSYS)
     # A process that makes itself undumpable would hide its arguments, so that call succeeds and does nothing.
     yield from _for_call(NUMBERS["prctl"], _FAIL | 0, 0, _step(_IF_EQUAL, _PR_SET_DUMPABLE, 0, 1))
     for name, argument, bits in matches:
