@@ -7,7 +7,7 @@ import pytest
 
 from acp_recovery import bundled
 from acp_recovery.agents import controller, preflight, sessions
-from acp_recovery.config import masking, options
+from acp_recovery.config import options
 from acp_recovery.config.profile import Profile, WebSocket, load_profile
 from acp_recovery.history import recorder
 from acp_recovery.isolation import disk, process, sandbox
@@ -16,7 +16,9 @@ from acp_recovery.protocol import jsonrpc
 from acp_recovery.stores import files
 
 DOCS = Path(__file__).parents[2] / "docs"
-CERTIFYING, PROFILES = ((DOCS / name).read_text() for name in ("certifying.md", "profiles.md"))
+CERTIFYING, PROFILES, ISOLATION = (
+    (DOCS / f"{name}.md").read_text() for name in ("certifying", "profiles", "isolation")
+)
 UNITS = {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 
 
@@ -36,16 +38,15 @@ def test_the_table_of_limits_has_the_values_of_the_code():
         recorder.MAX_BYTES,
         disk.MAX_WRITTEN_BYTES,
         sandbox.DISK_BYTES,
+        disk.LEAST_FREE_BYTES,
         files.MAX_FILE_BYTES,
         process.KEPT_STDERR_BYTES,
-        masking.SHORTEST_SECRET,
-        masking.SHORTEST_PIECE,
     ]
     assert f"{recorder.SHORT_WAIT:.0%} of the timeout" in CERTIFYING
 
 
 @pytest.mark.parametrize(
-    "example", re.findall(r"^```toml\n(.*?)^```", CERTIFYING + PROFILES, re.MULTILINE | re.DOTALL), ids=len
+    "example", re.findall(r"^```toml\n(.*?)^```", CERTIFYING + PROFILES + ISOLATION, re.MULTILINE | re.DOTALL), ids=len
 )
 def test_an_example_is_a_profile(tmp_path, example):
     (tmp_path / "example.toml").write_text(example)

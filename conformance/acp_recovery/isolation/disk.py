@@ -9,9 +9,10 @@ from pathlib import Path
 from acp_recovery.history.recorder import Abandon
 
 MAX_WRITTEN_BYTES = 1024**3
+LEAST_FREE_BYTES = 512 * 1024
 MORE_ROOM = "Make room there, or set TMPDIR to a larger disk. `ulimit -f` counts too."
 _STEP_BYTES = 64 * 1024**2
-_LEAST_FREE_BYTES, _LEAST_FREE_FILES = 512 * 1024, 32
+_LEAST_FREE_FILES = 32
 # A store may hold a text several times, and write all of itself again beside the old file.
 _COPIES_OF_A_TEXT = 8
 
@@ -26,7 +27,7 @@ class DiskWatch:
     def __init__(self, *folders: Path, text_bytes: int = 0) -> None:
         self._folders = folders
         self._least_used = self._used()
-        self._needed = 0 if folders[0].is_mount() else _LEAST_FREE_BYTES + _COPIES_OF_A_TEXT * text_bytes
+        self._needed = 0 if folders[0].is_mount() else LEAST_FREE_BYTES + _COPIES_OF_A_TEXT * text_bytes
 
     def __call__(self) -> Abandon | None:
         """Why the scenario must end, if it must."""
