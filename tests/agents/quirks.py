@@ -3,6 +3,7 @@
 A quirk is a class, or `method:function` for something that the agent does when a request for that method comes.
 """
 
+import contextlib
 import json
 import os
 import signal
@@ -311,6 +312,29 @@ class SpillsOutsideOrErrs(SpillsOutside):
             return super().prompt(params)
         except OSError as error:
             raise Refusal(-32603, str(error)) from None
+
+
+class SpillsOutsideOrDrops(SpillsOutside):
+    def store(self, session, message):
+        try:
+            super().store(session, message)
+        except OSError:
+            Agent.store(self, session, message | {"content": "(too long)"})
+
+
+class NeedsTmp(Agent):
+    """Its last argument is a file in /tmp. No session loads without an entry in a folder beside that."""
+
+    def new(self, params):
+        with contextlib.suppress(OSError), open(sys.argv[-1], "a") as file:
+            file.write("changed")
+        made = super().new(params)
+        os.makedirs(f"{sys.argv[-1]}.index/{made['sessionId']}")
+        return made
+
+    def load(self, params):
+        os.utime(f"{sys.argv[-1]}.index/{params['sessionId']}")
+        return super().load(params)
 
 
 class LogsOutside(Agent):

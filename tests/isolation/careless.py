@@ -82,6 +82,14 @@ def own_socket(family, address):
         client.connect(server.getsockname())
 
 
+def use_tmp():
+    (folder := Path(f"/tmp/careless-{(FOLDER / 'port').read_text()}")).mkdir()
+    (folder / "draft").write_text("x")
+    (folder / "draft").rename(folder.with_suffix(".file"))
+    folder.chmod(0o700)
+    own_socket(socket.AF_UNIX, f"{folder}/socket")
+
+
 def touch_a_link_to_outside():
     (HOME / "dangling").symlink_to(FOLDER / "real-home/file")
     os.utime(HOME / "dangling", (1, 1), follow_symlinks=False)
@@ -94,6 +102,8 @@ HARMLESS = {
     "semaphore": multiprocessing.Lock,
     "folder that exists": lambda: os.makedirs(FOLDER / "real-home/tree", exist_ok=True),
     "link to outside": touch_a_link_to_outside,
+    "new in /tmp": use_tmp,
+    "no name in /tmp": lambda: os.open("/tmp", os.O_TMPFILE | os.O_RDWR),
     "own port": lambda: own_socket(socket.AF_INET, ("127.0.0.1", 0)),
     "own abstract socket": lambda: own_socket(socket.AF_UNIX, f"\0own-{os.getpid()}"),
     "long name in TMPDIR": lambda: own_socket(socket.AF_UNIX, f"{os.environ['TMPDIR']}/{'s' * 55}"),

@@ -4,6 +4,7 @@ import os
 import select
 import socket
 import sys
+import tempfile
 from contextlib import ExitStack, chdir
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 from acp_recovery.isolation import sandbox, seatbelt
 from acp_recovery.isolation.launcher import Isolation, Launcher
 from acp_recovery.isolation.namespaces import Namespaces
+from acp_recovery.isolation.system_tmp import SYSTEM_TMP, NewEntries
 from acp_recovery.isolation.writable import Writable, shared_memory_is_unused
 from agents.rig import fake, noted, with_notes
 from isolation.machines import WITH_AND_WITHOUT_NAMESPACES, only, run_on
@@ -64,6 +66,7 @@ def test_nothing_outside_is_changed_or_reached(tmp_path, servers, best):
         del tried["harmless"]["semaphore"]
     for place in ("sandbox", "writable", "harmless"):
         assert [name for name, how in tried[place].items() if how not in ("worked", "not in this kernel")] == []
+    assert list(Path("/tmp").glob(f"careless-{(tmp_path / 'port').read_text()}*")) == []
     assert (set(tried["reached"].values()), tried["elsewhere"]) == ({"ECONNREFUSED"}, "ENETUNREACH")
     assert select.select(servers, [], [], 0)[0] == []
     assert (tried["passwd home"] == tried["home"]) == (best == "namespaces")
@@ -104,10 +107,31 @@ def test_a_late_refusal_is_neither_a_finding_nor_a_pass(tmp_path, best, quirk):
 
 
 @pytest.mark.parametrize("best", WITH_AND_WITHOUT_NAMESPACES)
+def test_a_late_refusal_that_the_agent_hides_stands_beside_its_finding(tmp_path, best):
+    ran = run_on(best, tmp_path, *only("oversize-answer-64k"), "--", *fake(tmp_path, "SpillsOutsideOrDrops"))
+    message = ran.report["results"][0]["findings"][0]["message"]
+    assert (ran.status, f"refused: {tmp_path}/spilled. " in message, "--writable DIR" in message) == (1, True, True)
+
+
+@pytest.mark.parametrize("best", WITH_AND_WITHOUT_NAMESPACES)
 def test_a_refusal_that_does_no_harm_hides_no_defect(tmp_path, best):
     """This agent dies of the damage, long after it complained about its log."""
     ran = run_on(best, tmp_path, *only("restart-clean", "body-truncated"), "--", *fake(tmp_path, "LogsOutside"))
     assert ran.statuses == {"restart-clean": "passed", "body-truncated": "failed"}
+
+
+@pytest.mark.parametrize("best", MEANS)
+def test_an_agent_that_needs_tmp_has_it_in_every_scenario_and_leaves_nothing(tmp_path, best):
+    """It also tries to change a file there that is the user's."""
+    with tempfile.NamedTemporaryFile(dir="/tmp") as mine:
+        words = [
+            *only("restart-clean", "kill-after-turn", "body-missing"),
+            "--",
+            *fake(tmp_path, "NeedsTmp"),
+            mine.name,
+        ]
+        assert set(run_on(best, tmp_path, *words).statuses.values()) == {"passed"}
+        assert (mine.read(), os.path.exists(f"{mine.name}.index")) == (b"", False)
 
 
 @pytest.mark.parametrize(
@@ -160,18 +184,22 @@ def test_macos_uses_its_sandbox_where_that_starts(tmp_path, monkeypatch, script,
     program.chmod(0o755)
     monkeypatch.setattr(seatbelt, "PROGRAM", str(program))
     monkeypatch.setattr(sys, "platform", "darwin")
-    monkeypatch.setattr(sandbox, "SHORT_FOLDER", tmp_path)
-    launcher = Launcher(sandbox.Sandbox(tmp_path / "box"), Namespaces(), [tmp_path], network=False, began=0)
+    monkeypatch.setattr(sandbox, "SYSTEM_TMP", tmp_path)
+    writable = Writable([tmp_path], NewEntries(tmp_path))
+    launcher = Launcher(sandbox.Sandbox(tmp_path / "box"), Namespaces(), writable, network=False, began=0)
     assert launcher.isolation == Isolation(means, means)
     assert launcher.starter({})(["/bin/sh", "-c", "exit ${WRAPPED:-1}"]).wait() == (0 if means else 1)
 
 
-def test_no_path_becomes_part_of_the_profile_for_macos(tmp_path):
-    odd = tmp_path / 'a") (allow default'
-    program, _, profile, *parameters = seatbelt.prefix(Writable([odd, odd / "inside"]), network=False)
-    assert (program, parameters) == ("/usr/bin/sandbox-exec", ["-D", f"FOLDER0={odd}"])
-    rules = profile.splitlines()
-    # The last rule that fits decides.
-    assert [rule.split()[0] for rule in rules] == ["(version", *["(allow", "(deny"] * 2, *["(allow"] * 3]
-    assert rules[3].endswith(' (subpath (param "FOLDER0")))')
-    assert "network" not in seatbelt.prefix(Writable([odd]), network=True)[2]
+def test_the_profile_for_macos_opens_the_sandbox_last_and_holds_no_path(tmp_path, monkeypatch):
+    odd, theirs = tmp_path / 'a") (allow default', tmp_path
+    monkeypatch.setattr(seatbelt, "existing_entries", lambda most: [theirs])
+    writable = Writable([odd, odd / "inside"], NewEntries(tmp_path))
+    program, _, profile, *parameters = seatbelt.prefix(writable, network=True, began=float("inf"))
+    assert (program, parameters[1::2]) == (seatbelt.PROGRAM, [f"PATH0={SYSTEM_TMP}", f"PATH1={theirs}", f"PATH2={odd}"])
+    assert profile.splitlines()[-3:] == [
+        f'({verdict} file-write* (subpath (param "PATH{number}")))'
+        for number, verdict in enumerate(["allow", "deny", "allow"])
+    ]
+    assert "network" not in profile
+    assert "(deny network-outbound)" in seatbelt.prefix(writable, network=False, began=0)[2]

@@ -38,9 +38,7 @@ class AgentEnvironment:
         if fixed:
             attempt.cleanup.push_async_callback(model.close)
         actions = job.scenario.actions()
-        turns = [action for action in actions if isinstance(action, steps.Turn)]
-        watch: Watch = "refusals" if job.preflight else "disk" if any(turn.disk_full for turn in turns) else "nothing"
-        launch = self._launch(job.header.facts, watch)
+        launch = self._launch(job.header.facts, _watch_for(actions))
         watch_writes = any(isinstance(action, steps.Tear | steps.Cut) for action in actions)
         split = opening(actions) if job.header.facts.store_in_sandbox and not attempt.fresh else 0
         key = (tuple(actions[:split]), watch_writes)
@@ -50,7 +48,8 @@ class AgentEnvironment:
         progress = restored or Progress()
         controller = AgentController(launch, recorder)
         runner = Runner(controller, progress, job)
-        recorder.watch = DiskWatch(self._sandbox.root, self._cache, text_bytes=sum(t.largest * t.repeat for t in turns))
+        text_bytes = sum(turn.largest * turn.repeat for turn in actions if isinstance(turn, steps.Turn))
+        recorder.watch = DiskWatch(self._sandbox.root, self._cache, text_bytes=text_bytes)
         model.responder, model.crashes = controller.script, recorder.crashes
         attempt.cleanup.callback(setattr, model, "responder", None)
         attempt.cleanup.push_async_callback(controller.kill)
@@ -83,3 +82,13 @@ class AgentEnvironment:
         env |= fill(target.profile.env, variables) | target.passed
         env = {name: value for name, value in env.items() if value}
         return Launch(target, facts, sandbox, variables, self._launcher.starter(env, watch), self._model.port)
+
+
+def _watch_for(actions: list[steps.Action]) -> Watch:
+    if any(isinstance(action, steps.Turn) and action.disk_full for action in actions):
+        return "disk"
+    # Watching delays step write a little, which must not decide whether it comes before a kill.
+    abrupt = (
+        isinstance(step, steps.StoreFault) or getattr(step, "by", None) not in (None, "close") for step in actions
+    )
+    return "nothing" if any(abrupt) else "refusals"

@@ -237,7 +237,7 @@ class WriteRefused(BaseEvent, frozen=True, tag="write-refused"):
         named = [excerpt(path) for path in self.paths if path]
         where = f": {listed(named)}" if named else ""
         said = f"\nIt said: {self.said}" if self.said else ""
-        advice = "Have the program write under its HOME or TMPDIR, or open the folder with --writable DIR."
+        advice = "Have it write under HOME or TMPDIR. Or, if it may change all in that folder, add --writable DIR."
         return f"A write outside the sandbox was refused{where}. {advice}{said}"
 
 

@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from acp_recovery.isolation.killing import kill_processes_under
-from acp_recovery.isolation.sandbox import SHORT_FOLDER, remove_tree, remove_worker_folder
+from acp_recovery.isolation.sandbox import remove_run_folder
+from acp_recovery.isolation.system_tmp import SYSTEM_TMP
 
 
 @contextmanager
@@ -18,7 +19,7 @@ def shared_folder() -> Iterator[Path]:
     """The folder that the workers of one run share. When it is removed, so is all that they left."""
     # The usual TMPDIR of macOS takes half of what a socket's path may have.
     usual_of_macos = sys.platform == "darwin" and tempfile.gettempdir().startswith("/var/folders/")
-    folder = Path(tempfile.mkdtemp(prefix="acp-run-", dir=SHORT_FOLDER if usual_of_macos else None)).resolve()
+    folder = Path(tempfile.mkdtemp(prefix="acp-run-", dir=SYSTEM_TMP if usual_of_macos else None)).resolve()
     # This shell waits for its input to end, which happens however this process dies, and then runs `clean_up`.
     watchdog = subprocess.Popen(
         ["/bin/sh", "-c", 'read -r line; exec "$@"', "watchdog", sys.executable, "-P", "-m", __name__, str(folder)],
@@ -51,8 +52,8 @@ def clean_up(shared: Path) -> None:
         with suppress(FileNotFoundError):
             if root.lstat().st_uid == os.geteuid():
                 kill_processes_under(root)
-                remove_worker_folder(root)
-    remove_tree(shared)
+                remove_run_folder(root)
+    remove_run_folder(shared)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,6 +23,7 @@ from acp_recovery.isolation.supervised.full_disk import SupervisedDisk
 from acp_recovery.isolation.supervised.network import NetworkGuard
 from acp_recovery.isolation.supervised.paths import PathGuard
 from acp_recovery.isolation.supervised.supervisor import Handlers, can_supervise, supervise
+from acp_recovery.isolation.system_tmp import SYSTEM_TMP
 from acp_recovery.isolation.writable import SHARED_MEMORY, Writable, shared_memory_is_unused
 
 Means = Literal["mount namespace", "network namespace", "Landlock", "seccomp", "macOS sandbox"]
@@ -46,31 +47,37 @@ class Isolation(Struct, frozen=True):
 
 
 class Launcher:
-    """Its programs may change only the `folders`. With `network` they reach any address. The run `began` then."""
+    """Its programs may change only what is `writable`. With `network` they reach any address. The run `began` then."""
 
     def __init__(
-        self, sandbox: Sandbox, namespaces: Namespaces, folders: Sequence[Path], *, network: bool, began: float
+        self, sandbox: Sandbox, namespaces: Namespaces, writable: Writable, *, network: bool, began: float
     ) -> None:
-        self._sandbox, self._namespaces = sandbox, namespaces
-        self.writable = Writable(folders)
+        self._sandbox, self.writable = sandbox, writable
+        self._mount = partial(mounts.confine, writable, sandbox.root.parent, sandbox.home, namespaces.sockets)
         self._refused: deque[Path] = deque(maxlen=_MOST_REFUSALS)
-        self._with_memory = Writable([*folders, SHARED_MEMORY]) if shared_memory_is_unused(began) else self.writable
-        self._threads: dict[Watch, ThreadPoolExecutor] = {}
-        self._prefix: list[str] = []
-        self._confine: Callable[[], None] = lambda: None
-        writes = self._choose_confinement(network)
+        self._threads: dict[tuple[Watch, bool], ThreadPoolExecutor] = {}
+        self._prefix = seatbelt.prefix(writable, network=network, began=began) if sys.platform == "darwin" else []
+        if self._prefix and not seatbelt.works(self._prefix):
+            self._prefix = []
+        self._supervises = sys.platform == "linux" and can_supervise()
+        writes: Means | None = "macOS sandbox" if self._prefix else self._best_on_linux(namespaces)
         reach: Means | None = "network namespace" if namespaces.network else None
         if not (network or reach):
             reach = writes if self._prefix else "seccomp" if self._supervises else None
         self.isolation = Isolation(writes, reach)
+        opens_memory = writes == "mount namespace" or shared_memory_is_unused(began)
+        self._with_memory = writable.plus(SHARED_MEMORY) if opens_memory else writable
         if sandbox.disk is None and self._supervises:
             sandbox.disk = SupervisedDisk(sandbox.root)
 
     def starter(self, env: Mapping[str, str], watch: Watch = "nothing") -> Start:
         """A function that starts a program in this environment. It takes the other arguments of Popen."""
-        if watch not in self._threads:
-            self._threads[watch] = self._confined_thread(watch)
-        return partial(self._start, self._threads[watch], env=env)
+        # Landlock cannot tell what is new in /tmp from what is not. Once a program has used it, seccomp always must.
+        by_path = watch == "refusals" or self.isolation.writes == "seccomp" or bool(self.writable.new.listed())
+        key = watch, by_path and self._supervises
+        if key not in self._threads:
+            self._threads[key] = self._confined_thread(*key)
+        return partial(self._start, self._threads[key], env=env)
 
     def take_refused(self) -> list[Path]:
         """The path in each refused call that was seen since this was last asked."""
@@ -79,40 +86,26 @@ class Launcher:
     def _start(self, thread: ThreadPoolExecutor, command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
         return thread.submit(lambda: subprocess.Popen([*self._prefix, *command], **options)).result()
 
-    @cached_property
-    def _supervises(self) -> bool:
-        return sys.platform == "linux" and can_supervise()
-
-    def _choose_confinement(self, network: bool) -> Means | None:
-        if sys.platform != "linux":
-            prefix = seatbelt.prefix(self.writable, network=network)
-            self._prefix = prefix if seatbelt.works(prefix) else []
-            return "macOS sandbox" if self._prefix else None
-        choices: dict[Means, Callable[[], None]] = {}
-        if self._namespaces.mounts:
-            passwd = self._sandbox.root.with_name("passwd")
-            mounts.write_passwd(passwd, self._sandbox.home)
-            choices["mount namespace"] = partial(mounts.confine, self.writable, passwd, self._namespaces.sockets)
-        choices["Landlock"] = partial(landlock.confine, self._with_memory)
-        for means, confine in choices.items():
-            with suppress(OSError), ThreadPoolExecutor(1) as trial:
-                trial.submit(confine).result()
-                self._confine = confine
-                return means
+    def _best_on_linux(self, namespaces: Namespaces) -> Means | None:
+        if namespaces.mounts and _works_in_a_thread(self._mount):
+            return "mount namespace"
+        if sys.platform == "linux" and _works_in_a_thread(partial(landlock.confine, self.writable)):
+            return "Landlock"
         return "seccomp" if self._supervises else None
 
-    def _confined_thread(self, watch: Watch) -> ThreadPoolExecutor:
+    def _confined_thread(self, watch: Watch, by_path: bool) -> ThreadPoolExecutor:
+        """A thread for starting programs. With `by_path`, each call that changes a file is looked at."""
         # It lasts as long as the worker, because a program may ask to die with the thread that started it.
-        thread, writes = ThreadPoolExecutor(1), self.isolation.writes
-        thread.submit(self._confine).result()
-        by_mounts = writes == "mount namespace"
-        # A mount namespace has a /dev/shm of its own.
-        writable = Writable([*self.writable.folders, SHARED_MEMORY]) if by_mounts else self._with_memory
-        guard = PathGuard(writable, self._refused, enforces=not by_mounts)
-        handlers: Handlers = {}
-        if writes == "seccomp" or watch == "refusals":
-            handlers |= guard.content()
-        if not by_mounts or watch == "refusals":
+        thread, by_mounts = ThreadPoolExecutor(1), self.isolation.writes == "mount namespace"
+        if by_mounts:
+            thread.submit(self._mount).result()
+        elif self.isolation.writes == "Landlock":
+            thread.submit(
+                landlock.confine, self._with_memory.plus(SYSTEM_TMP) if by_path else self._with_memory
+            ).result()
+        guard = PathGuard(self._with_memory, self._refused, enforces=not by_mounts)
+        handlers: Handlers = guard.content() if by_path else {}
+        if by_path or not by_mounts:
             handlers |= guard.attributes()
         if self.isolation.network == "seccomp":
             handlers |= NetworkGuard(self.writable).handlers()
@@ -121,3 +114,10 @@ class Launcher:
         if handlers and self._supervises:
             supervise(thread, handlers)
         return thread
+
+
+def _works_in_a_thread(confine: Callable[[], None]) -> bool:
+    with suppress(OSError), ThreadPoolExecutor(1) as trial:
+        trial.submit(confine).result()
+        return True
+    return False

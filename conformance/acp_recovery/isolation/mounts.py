@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from acp_recovery.isolation.libc import call
+from acp_recovery.isolation.system_tmp import SYSTEM_TMP, existing_entries
 from acp_recovery.isolation.writable import SHARED_MEMORY, Writable
 
 NEW_MOUNTS = 0x20000
@@ -17,8 +18,7 @@ _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _PRIVATE, _DETACH = 0x1, 0x20, 0x1000, 
 # An ordinary user may not drop these from a mount.
 _KEPT_FLAGS = {b"nosuid": 0x2, b"nodev": 0x4, b"noexec": 0x8, b"nosymfollow": 0x100}
 _PASSWD = Path("/etc/passwd")
-_SHARED_MEMORY_BYTES = 1024**3
-_FILL_TRIES = 100
+_FILL_TRIES, _MOST_BINDS = 100, 10_000
 
 
 class MountedDisk:
@@ -54,37 +54,59 @@ def unmount_disk(folder: Path) -> None:
     call("umount2", bytes(folder), _DETACH)
 
 
-def confine(writable: Writable, passwd: Path, sockets: Iterable[Path]) -> None:
-    """Give this thread mounts of its own, with `passwd` as /etc/passwd, and the `sockets` out of reach."""
+def confine(writable: Writable, own: Path, home: Path, sockets: Iterable[Path]) -> None:
+    """Give this thread mounts of its own, in which passwd names that `home` and the `sockets` are out of reach.
+
+    What stands in for /etc/passwd, /tmp and /dev/shm is kept in the folder `own`, so that threads share it.
+    """
     call("unshare", NEW_MOUNTS)
     mounted = _mount_points()
     for folder in writable.folders:
         if folder != folder.parent:
             _bind(folder, folder)
     for point, flags in mounted.items():
-        if point not in writable:
+        if not writable.in_folders(point):
             _make_read_only(point, flags)
     if _PASSWD.exists():
-        _bind(passwd, _PASSWD)
+        (own / "passwd").write_bytes(_passwd_with(home))
+        _bind(own / "passwd", _PASSWD)
     for path in sockets:
         with suppress(OSError):
-            if Path(os.path.realpath(path)) not in writable and path.is_socket():
+            if not writable.in_folders(Path(os.path.realpath(path))) and path.is_socket():
                 _bind(Path(os.devnull), path)
     if SHARED_MEMORY.is_dir() and not any(folder.is_relative_to(SHARED_MEMORY) for folder in writable.folders):
-        mount_disk(SHARED_MEMORY, _SHARED_MEMORY_BYTES)
+        _replace(SHARED_MEMORY, own / "shm", [])
+    if not writable.in_folders(SYSTEM_TMP) and (entries := existing_entries(_MOST_BINDS)) is not None:
+        _replace(SYSTEM_TMP, own / "tmp", entries)
 
 
-def write_passwd(path: Path, home: Path) -> None:
-    """Write a copy of /etc/passwd in which this user has that home. A user from a directory service is added."""
+def _replace(folder: Path, own: Path, entries: list[Path]) -> None:
+    """Put `own` in the place of the folder. These entries of it stay to be seen, as read-only or writable as before."""
+    own.mkdir(exist_ok=True)
+    # The entry that holds `own` comes first, or it would bring a second copy of each other one.
+    for entry in sorted(entries, key=lambda entry: not own.is_relative_to(entry)):
+        place = own / entry.name
+        # It may be gone by now, or a link that another thread has made.
+        with suppress(OSError):
+            if entry.is_symlink():
+                place.symlink_to(entry.readlink())
+                continue
+            (place.mkdir if entry.is_dir() else place.touch)(exist_ok=True)
+            _bind(entry, place)
+    _bind(own, folder)
+
+
+def _passwd_with(home: Path) -> bytes:
+    """A copy of /etc/passwd in which this user has that home. A user from a directory service is added."""
     import pwd  # Windows has none, and must get as far as being told so.
 
     user = os.geteuid()
-    lines = os.fsdecode(_PASSWD.read_bytes()).splitlines() if _PASSWD.exists() else []
+    lines = os.fsdecode(_PASSWD.read_bytes()).splitlines()
     others = [line for line in lines if line.split(":")[2:3] != [str(user)]]
     name, shell = "user", "/bin/sh"
     with suppress(KeyError):
         name, *_, shell = pwd.getpwuid(user)
-    path.write_bytes(os.fsencode("\n".join([f"{name}:x:{user}:{os.getegid()}::{home}:{shell}", *others, ""])))
+    return os.fsencode("\n".join([f"{name}:x:{user}:{os.getegid()}::{home}:{shell}", *others, ""]))
 
 
 def _bind(source: Path, target: Path) -> None:

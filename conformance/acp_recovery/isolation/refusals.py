@@ -38,9 +38,9 @@ def with_refusals(events: list[ev.Event], launcher: Launcher, *, preflight: bool
         for line, path in _refusals_in(complaint.text, launcher):
             paths[path] = None
             fatal = fatal or (complaint._replace(text=line) if complaint.fatal else None)
-    if not paths:
-        return events
     files = [path for path in paths if _BYTECODE not in path and _JAVA_COUNTERS not in path]
+    if not (files or (paths and preflight)):
+        return events
     refusal = ev.WriteRefused(
         t=events[-1].t if events else 0.0,
         paths=[path.encode(errors="replace").decode() for path in files[:_MOST_PATHS]],

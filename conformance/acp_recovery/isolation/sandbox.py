@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Protocol
 
 from acp_recovery.isolation.mounts import MountedDisk
+from acp_recovery.isolation.system_tmp import SYSTEM_TMP, NewEntries
 
 DISK_BYTES = 2 * 1024**3
 
 # A socket's path has at most 103 bytes on macOS, and programs put theirs in TMPDIR.
 _LONGEST_TMPDIR = 48
-SHORT_FOLDER = Path("/tmp")
 _DUMMY_KEY = "acp-recovery-dummy-key"
 
 
@@ -99,8 +99,12 @@ def model_variables(model_url: str) -> dict[str, str]:
     }
 
 
-def remove_worker_folder(folder: Path) -> None:
-    """Remove the folder that holds a sandbox, and the short link to its TMPDIR."""
+def remove_run_folder(folder: Path) -> None:
+    """Remove a worker's folder or the shared one, with what belongs to it in /tmp."""
+    for entry in NewEntries(folder).listed():
+        with suppress(OSError):
+            if entry.parent == SYSTEM_TMP and entry.lstat().st_uid == os.geteuid():
+                remove_tree(entry)
     with suppress(OSError):
         if _tmp_link(folder).readlink().is_relative_to(folder):
             _tmp_link(folder).unlink()
@@ -108,13 +112,13 @@ def remove_worker_folder(folder: Path) -> None:
 
 
 def _tmp_link(worker_folder: Path) -> Path:
-    return SHORT_FOLDER / f"{worker_folder.name}.tmp"
+    return SYSTEM_TMP / f"{worker_folder.name}.tmp"
 
 
 def remove_tree(root: Path) -> None:
     """Remove a folder, even if it is read-only or nested too deeply for Python. A mount point is only emptied."""
-    if root.is_symlink():
-        root.unlink()
+    if root.is_symlink() or not root.is_dir():
+        root.unlink(missing_ok=True)
     with suppress(RecursionError):
         shutil.rmtree(root, ignore_errors=True)
     with suppress(FileNotFoundError):

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from acp_recovery.isolation.system_tmp import NewEntries
+
 # They hold no one's data. /proc has a process's own settings, such as the names of its threads.
 DEVICES = tuple(map(Path, ("/proc", "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"))) + tuple(
     map(Path, ("/dev/tty", "/dev/ptmx", "/dev/pts"))
@@ -12,14 +14,21 @@ SHARED_MEMORY = Path("/dev/shm")
 
 
 class Writable:
-    """Folders, by their real paths. None of `folders` lies in another."""
+    """Folders by their real paths, of which none lies in another, and what is `new` in /tmp."""
 
-    def __init__(self, folders: Iterable[Path]) -> None:
+    def __init__(self, folders: Iterable[Path], new: NewEntries) -> None:
+        self.new = new
         given = {Path(os.path.realpath(folder)) for folder in folders}
         self.folders = sorted(folder for folder in given if given.isdisjoint(folder.parents))
 
     def __contains__(self, path: Path) -> bool:
+        return self.in_folders(path) or path in self.new
+
+    def in_folders(self, path: Path) -> bool:
         return any(path.is_relative_to(place) for place in (*self.folders, *DEVICES))
+
+    def plus(self, folder: Path) -> "Writable":
+        return Writable([*self.folders, folder], self.new)
 
     def refuses(self, path: Path) -> bool:
         """Whether it is only the confinement that keeps the program from changing this real path."""

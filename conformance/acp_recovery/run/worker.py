@@ -20,7 +20,7 @@ from acp_recovery.history.events import SUITE_FAILED, Abandoned, History
 from acp_recovery.isolation.cleanup import make_worker_folder
 from acp_recovery.isolation.killing import WORKER_VARIABLE, kill_processes_under
 from acp_recovery.isolation.launcher import Isolation
-from acp_recovery.isolation.sandbox import remove_worker_folder
+from acp_recovery.isolation.sandbox import remove_run_folder
 from acp_recovery.results import Result
 from acp_recovery.subject import Job, Subject
 
@@ -79,7 +79,7 @@ class WorkerProcess:
             kill_processes_under(self._root)
             self._process.kill()
             self._process.wait()
-            remove_worker_folder(self._root)
+            remove_run_folder(self._root)
 
 
 def suite_failure(job: Job[Any], details: str) -> History:

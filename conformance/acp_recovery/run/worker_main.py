@@ -20,7 +20,9 @@ from acp_recovery.isolation.killing import kill_leftovers, tag_descendants
 from acp_recovery.isolation.launcher import Isolation, Launcher
 from acp_recovery.isolation.mounts import unmount_disk
 from acp_recovery.isolation.namespaces import enter_namespaces
-from acp_recovery.isolation.sandbox import DISK_BYTES, Sandbox, remove_worker_folder
+from acp_recovery.isolation.sandbox import DISK_BYTES, Sandbox, remove_run_folder
+from acp_recovery.isolation.system_tmp import NewEntries
+from acp_recovery.isolation.writable import Writable
 from acp_recovery.run.executor import Executor
 from acp_recovery.subject import Job
 
@@ -40,7 +42,7 @@ def main(root: Path) -> NoReturn:
         if sys.platform == "linux":
             with suppress(OSError):
                 unmount_disk(root / "box")
-        remove_worker_folder(root)
+        remove_run_folder(root)
         # Threads may still be waiting for a lock or a pipe.
         os._exit(status)
 
@@ -57,7 +59,8 @@ async def _serve(connection: Connection, root: Path) -> None:
     # A worker on another machine has nothing to share.
     shared = Path(shared) if os.path.isdir(shared) else root
     sandbox = Sandbox(root / "box", mount=namespaces.mounts)
-    launcher = Launcher(sandbox, namespaces, [root, shared, *subject.writable], network=network, began=subject.began)
+    writable = Writable([root, shared, *subject.writable], NewEntries(shared))
+    launcher = Launcher(sandbox, namespaces, writable, network=network, began=subject.began)
     context = WorkerContext(sandbox, launcher, root, shared)
     # The suite did not start an agent that it reaches by --url.
     isolation = Isolation() if subject.config.url else launcher.isolation

@@ -16,6 +16,7 @@ from acp_recovery.isolation.writable import Writable
 
 _AT_SYMLINK_NOFOLLOW = 0x100
 _OWN_FILES = re.compile(r"^/(?:proc/(?:thread-)?self|dev(?=/fd/))")
+_UNNAMED = "(a file with no name)"
 _STANDARD_STREAMS = ("/dev/stdin", "/dev/stdout", "/dev/stderr")
 
 
@@ -84,6 +85,9 @@ class PathGuard:
 
     def _open(self, call: Call, target: _Target, flags: int) -> int:
         target = target._replace(needs="either" if flags & os.O_CREAT else "present")
+        if flags & os.O_DIRECTORY and flags & _WRITING:
+            # With O_TMPFILE, which makes a file with no name in that folder.
+            return self._change(call, target._replace(needs="absent"), f"{call.text(target.name or 0)}/{_UNNAMED}")
         return self._decide((target,), call) if flags & _WRITING else 0
 
     def _bind(self, call: Call) -> int:
@@ -98,11 +102,15 @@ class PathGuard:
         follows = target.flags is None or not call.arguments[target.flags] & _AT_SYMLINK_NOFOLLOW
         folder = call.process / "cwd" if target.folder is None else call.descriptor(target.folder)
         path = real_path(call, folder, name, follows_links=follows and target.follows_links)
-        if path in self._writable or name in _STANDARD_STREAMS:
+        if self._writable.in_folders(path) or name in _STANDARD_STREAMS:
             return 0
         # Such a call changes nothing, and programs rely on the kernel's own error for it.
         state = "present" if os.path.lexists(path) else "absent"
         if target.needs not in ("either", state) or not os.path.isdir(path.parent):
+            return 0
+        if path in self._writable.new:
+            if self._error:
+                self._writable.new.add(path)
             return 0
         if target.linked:
             # Programs take this to mean that they must copy the file.
