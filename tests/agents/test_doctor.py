@@ -108,14 +108,15 @@ def test_the_shell_among_the_tools(schemas, expected):
 
 @pytest.mark.parametrize("name", bundled.names_in(bundled.PROFILES))
 def test_a_starter_made_from_a_profile_loads_as_that_profile(tmp_path, name):
-    write_starter(tmp_path / "mine.toml", Target(profile=load_profile(name)), None)
+    target = Target(profile=load_profile(name))
+    write_starter(tmp_path / "mine.toml", target, None, target.secrets)
     assert load_profile(str(tmp_path / "mine.toml")) == load_profile(name)
 
 
 @pytest.mark.parametrize("text", ["one\ntwo\n", "\nfirst", "a\r\nb", 'a\n"""\\\n"', "\x1b[0m\n\x7f"])
 def test_a_starter_keeps_the_text_of_a_file(tmp_path, text):
     profile = Profile(command=("sh",), files={"config": text, "plain": "one\ntwo"})
-    write_starter(tmp_path / "mine.toml", Target(profile=profile), None)
+    write_starter(tmp_path / "mine.toml", Target(profile=profile), None, [])
     assert load_profile(str(tmp_path / "mine.toml")).files == profile.files
     assert "one\ntwo" in (tmp_path / "mine.toml").read_text()
 
@@ -124,10 +125,10 @@ def test_a_starter_holds_no_secret_and_follows_no_link(tmp_path):
     (tmp_path / "given.toml").write_text('launch_dir = "."\nws.headers.Authorization = "Bearer abcdefgh"')
     target = Target(profile=load_profile(str(tmp_path / "given.toml")), url="ws://127.0.0.1/acp")
     (tmp_path / "inner").mkdir()
-    write_starter(tmp_path / "inner/mine.toml", target, None)
+    write_starter(tmp_path / "inner/mine.toml", target, None, [])
     assert "abcdefgh" not in (tmp_path / "inner/mine.toml").read_text()
     assert load_profile(str(tmp_path / "inner/mine.toml")).launch_dir == str(tmp_path)
 
     (tmp_path / "link.toml").symlink_to(tmp_path / "absent")
     with pytest.raises(UsageError, match="File exists"):
-        write_starter(tmp_path / "link.toml", Target(profile=Profile(command=("sh",))), None)
+        write_starter(tmp_path / "link.toml", Target(profile=Profile(command=("sh",))), None, [])

@@ -112,7 +112,7 @@ class Launcher:
         if watch == "disk" and isinstance(self._sandbox.disk, SupervisedDisk):
             handlers |= self._sandbox.disk.handlers()
         if handlers and self._supervises:
-            supervise(thread, handlers)
+            supervise(thread, handlers, enforces=not by_mounts)
         return thread
 
 

@@ -20,12 +20,13 @@ class Writable:
         self.new = new
         given = {Path(os.path.realpath(folder)) for folder in folders}
         self.folders = sorted(folder for folder in given if given.isdisjoint(folder.parents))
+        self._prefixes = tuple(os.path.join(place, "") for place in (*self.folders, *DEVICES))
 
     def __contains__(self, path: Path) -> bool:
         return self.in_folders(path) or path in self.new
 
     def in_folders(self, path: Path) -> bool:
-        return any(path.is_relative_to(place) for place in (*self.folders, *DEVICES))
+        return f"{path}/".startswith(self._prefixes)
 
     def plus(self, folder: Path) -> "Writable":
         return Writable([*self.folders, folder], self.new)

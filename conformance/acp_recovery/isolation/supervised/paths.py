@@ -127,8 +127,13 @@ def socket_path(address: bytes) -> str:
 
 
 def real_path(call: Call, folder: Path, name: str, *, follows_links: bool = True) -> Path:
-    """Where a name leads the caller. A pipe or a socket comes out as a path in /proc."""
+    """Where a name leads the caller. A pipe comes out as a path in /proc. A missing folder raises OSError."""
     path = folder / _OWN_FILES.sub(str(call.process), name)
-    if follows_links or not name or path.name == "..":
+    if path.name == ".." or not name or (follows_links and os.path.islink(path)):
         return Path(os.path.realpath(path))
-    return Path(os.path.realpath(path.parent), path.name)
+    # The kernel finds the folder in one call, where realpath takes one for each part of it.
+    parent = os.open(path.parent, os.O_PATH)
+    try:
+        return Path(os.readlink(f"/proc/self/fd/{parent}"), path.name)
+    finally:
+        os.close(parent)

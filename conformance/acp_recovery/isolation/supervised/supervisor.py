@@ -62,11 +62,14 @@ class Call:
 Handlers = dict[Match, Callable[[Call], int]]
 
 
-def supervise(thread: ThreadPoolExecutor, handlers: Handlers) -> None:
-    """From now on the handlers decide these calls, for the executor's one thread and all that it starts."""
+def supervise(thread: ThreadPoolExecutor, handlers: Handlers, *, enforces: bool = True) -> None:
+    """From now on the handlers decide these calls, for the executor's one thread and all that it starts.
+
+    If it `enforces` anything, a call whose arguments may not be read is refused.
+    """
     listener = thread.submit(install_filter, handlers).result()
     by_number = {NUMBERS[match.name]: handler for match, handler in handlers.items() if match.name in NUMBERS}
-    threading.Thread(target=_serve, args=(listener, by_number), daemon=True).start()
+    threading.Thread(target=_serve, args=(listener, by_number, enforces), daemon=True).start()
 
 
 def can_supervise() -> bool:
@@ -86,7 +89,7 @@ def can_supervise() -> bool:
     return False
 
 
-def _serve(listener: int, handlers: Mapping[int, Callable[[Call], int]]) -> None:
+def _serve(listener: int, handlers: Mapping[int, Callable[[Call], int]], enforces: bool) -> None:
     import fcntl
 
     waiting = select.poll()
@@ -95,16 +98,17 @@ def _serve(listener: int, handlers: Mapping[int, Callable[[Call], int]]) -> None
     with open(listener, "rb", buffering=0), suppress(OSError):
         while waiting.poll()[0][1] & select.POLLIN:
             with suppress(FileNotFoundError, InterruptedError):
-                _decide(Call(listener, fcntl.ioctl(listener, _RECEIVE, bytes(_NOTIFICATION.size))), handlers)
+                call = Call(listener, fcntl.ioctl(listener, _RECEIVE, bytes(_NOTIFICATION.size)))
+                _decide(call, handlers[call.number], enforces)
 
 
-def _decide(call: Call, handlers: Mapping[int, Callable[[Call], int]]) -> None:
+def _decide(call: Call, handler: Callable[[Call], int], enforces: bool) -> None:
     try:
-        error = handlers[call.number](call)
+        error = handler(call)
     except PermissionError:
-        error = errno.EACCES
+        error = errno.EACCES if enforces else 0
     except (OSError, OverflowError, ValueError, struct.error):
-        # The caller is gone, or gave a bad address or descriptor, for which the kernel has the right error.
+        # The caller is gone, or gave a bad address, descriptor or folder, for which the kernel has the right error.
         error = 0
     if not call.answered:
         call.answer(error)
