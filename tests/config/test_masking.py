@@ -4,10 +4,11 @@ import shlex
 
 import pytest
 
+from acp_recovery import bundled
 from acp_recovery.config.masking import masked
 from acp_recovery.config.occurrences import SHORTEST_PIECE
 from acp_recovery.config.options import Config
-from acp_recovery.config.profile import Profile, WebSocket
+from acp_recovery.config.profile import Profile, WebSocket, load_profile
 from acp_recovery.config.target import Target
 from acp_recovery.history.events import Received, Stderr
 from acp_recovery.scenario.markers import Label
@@ -136,6 +137,11 @@ def test_settings_are_not_taken_for_secrets():
     command += ["--no-auth", "serving", "--hotkey", "control-k", "--token", "--verbose", "--key", __file__]
     command += ["--model", "claude-sonnet-4-5-20250929", "--token=${home}/token", "ssh://git@localhost/repository"]
     assert Config(command=command).command_line() == shlex.join(["acp-recovery", "run", "--", *command])
+
+
+@pytest.mark.parametrize("name", bundled.names_in(bundled.PROFILES))
+def test_no_bundled_profile_seems_to_hold_a_secret(name):
+    assert list(filter(None, Target(profile=load_profile(name)).secrets)) == []
 
 
 def test_a_profile_can_hold_secrets_too():

@@ -30,10 +30,8 @@ class Problem(NamedTuple):
 def diagnose(view: AgentView, facts: ev.AgentFacts, target: Target) -> Problem | None:
     if any(turn.finished for turn in view.turns) and view.recoveries:
         return None
-    reason = next((event.reason for event in view.events if isinstance(event, ev.Abandoned)), "")
-    if reason.startswith(ev.SUITE_FAILED) or any(
-        isinstance(e, ev.Abandoned) and e.culprit == "machine" for e in view.events
-    ):
+    reason, culprit = next(((e.reason, e.culprit) for e in view.events if isinstance(e, ev.Abandoned)), ("", None))
+    if reason.startswith(ev.SUITE_FAILED) or culprit == "machine":
         return Problem("start", reason, "")
     if view.invalid_messages:
         reason += f"\nInstead of JSON-RPC it sent something that is {excerpt(view.invalid_messages[0][1], 300)}"

@@ -87,7 +87,7 @@ class AgentEnvironment:
 def _watch_for(actions: list[steps.Action]) -> Watch:
     if any(isinstance(action, steps.Turn) and action.disk_full for action in actions):
         return "disk"
-    # Watching delays step write a little, which must not decide whether it comes before a kill.
+    # Watching delays each write a little, which must not decide whether it comes before a kill.
     abrupt = (
         isinstance(step, steps.StoreFault) or getattr(step, "by", None) not in (None, "close") for step in actions
     )

@@ -8,16 +8,17 @@ from itertools import pairwise
 from urllib.parse import unquote
 
 # The end of a name that stands for a secret. Short words must start a word, unlike in "hotkey" and "bypass".
+# An "env_key" is the name of a variable.
 _NAME_END = (
     r"(?:(?i:token|secret|passw(?:or)?d|passphrase|credentials?|authorization|(?:api|access|secret)keys?)"
-    r"|(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:keys?|pass|pwd?|pat|auth|bearer|cookie))"
+    r"|(?<!env[-_])(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:keys?|pass|pwd?|pat|auth|bearer|cookie))"
     r"(?:[-_]?(?i:value)|[-_]?\d)?"
 )
 _NAME = re.compile(rf"[\w.-]*?{_NAME_END}")
 # These take no value, so the next word is something else.
 _SWITCH = re.compile(r"--?(?:no|skip|use|with|without|disable|enable|ask|require)-")
 _OPTION = re.compile(r"--?[a-z][a-z-]*(?:=.*)?")
-_VALUE = r"""(?:(?i:bearer|basic|token) )?(?:"(?P<a>[^"\n]+)"|'(?P<b>[^'\n]+)'|(?P<c>[^\s\0"'&;,}\]]+))"""
+_VALUE = r"""(?:(?i:bearer|basic|token) )?(?:"(?P<a>[^"\n]+)"|'(?P<b>[^'\n]+)'|(?![{\[])(?P<c>[^\s\0"'&;,}\]]+))"""
 # As in `TOKEN=a`, `"apiKey": "a"` and `Authorization: Bearer a`.
 _ASSIGNED = re.compile(rf"""{_NAME_END}["']? ?[=:] ?{_VALUE}""")
 # As in `--token a`, and in `'--token', 'a'` where a program prints its arguments.
