@@ -193,7 +193,7 @@ def test_macos_uses_its_sandbox_where_that_starts(tmp_path, monkeypatch, script,
 
 def test_the_profile_for_macos_opens_the_sandbox_last_and_holds_no_path(tmp_path, monkeypatch):
     odd, theirs = tmp_path / 'a") (allow default', tmp_path
-    monkeypatch.setattr(seatbelt, "existing_entries", lambda most: [theirs])
+    monkeypatch.setattr(seatbelt, "entries_of", lambda *_: [theirs])
     writable = Writable([odd, odd / "inside"], NewEntries(tmp_path))
     program, _, profile, *parameters = seatbelt.prefix(writable, network=True, began=float("inf"))
     assert (program, parameters[1::2]) == (seatbelt.PROGRAM, [f"PATH0={SYSTEM_TMP}", f"PATH1={theirs}", f"PATH2={odd}"])

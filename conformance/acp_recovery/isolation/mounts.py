@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from acp_recovery.isolation.libc import call
-from acp_recovery.isolation.system_tmp import SYSTEM_TMP, existing_entries
+from acp_recovery.isolation.system_tmp import SYSTEM_TMP, entries_of
 from acp_recovery.isolation.writable import SHARED_MEMORY, Writable
 
 NEW_MOUNTS = 0x20000
@@ -74,10 +74,9 @@ def confine(writable: Writable, own: Path, home: Path, sockets: Iterable[Path]) 
         with suppress(OSError):
             if not writable.in_folders(Path(os.path.realpath(path))) and path.is_socket():
                 _bind(Path(os.devnull), path)
-    if SHARED_MEMORY.is_dir() and not any(folder.is_relative_to(SHARED_MEMORY) for folder in writable.folders):
-        _replace(SHARED_MEMORY, own / "shm", [])
-    if not writable.in_folders(SYSTEM_TMP) and (entries := existing_entries(_MOST_BINDS)) is not None:
-        _replace(SYSTEM_TMP, own / "tmp", entries)
+    for folder in (SHARED_MEMORY, SYSTEM_TMP):
+        if not writable.in_folders(folder) and (entries := entries_of(folder, _MOST_BINDS)) is not None:
+            _replace(folder, own / folder.name, entries)
 
 
 def _replace(folder: Path, own: Path, entries: list[Path]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from acp_recovery.isolation.system_tmp import SYSTEM_TMP, existing_entries
+from acp_recovery.isolation.system_tmp import SYSTEM_TMP, entries_of
 from acp_recovery.isolation.writable import Writable
 
 PROGRAM = "/usr/bin/sandbox-exec"
@@ -35,7 +35,7 @@ def prefix(writable: Writable, *, network: bool, began: float) -> list[str]:
 
 def _in_tmp(began: float) -> Iterator[tuple[str, Path]]:
     """Opens /tmp, but for what it held before the run."""
-    if (entries := existing_entries(_MOST_RULES)) is not None:
+    if (entries := entries_of(SYSTEM_TMP, _MOST_RULES)) is not None:
         yield "allow", SYSTEM_TMP
         for entry in entries:
             with suppress(OSError):

@@ -32,10 +32,10 @@ class NewEntries:
         return set()
 
 
-def existing_entries(most: int) -> list[Path] | None:
-    """What /tmp holds now, or None if there is too much to protect one by one."""
+def entries_of(folder: Path, most: int) -> list[Path] | None:
+    """What the folder holds now, or None if there is too much to protect one by one."""
     with suppress(OSError):
-        entries = list(SYSTEM_TMP.iterdir())
+        entries = list(folder.iterdir())
         return entries if len(entries) <= most else None
     return None
 
