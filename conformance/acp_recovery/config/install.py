@@ -19,8 +19,7 @@ from typing import IO
 import msgspec
 
 from acp_recovery.bundled import cache_dir
-from acp_recovery.config.masking import masked
-from acp_recovery.config.secrets import evident_secrets
+from acp_recovery.config.masking import masked_evident
 from acp_recovery.errors import UsageError
 
 _STAMP = "installed.json"
@@ -100,12 +99,7 @@ def _is_node(package: str) -> bool:
 
 
 def _names(part: Install) -> str:
-    return _shown(", ".join(part.npm + part.pip))
-
-
-def _shown(text: str) -> str:
-    """The text without the login that a package's URL may have."""
-    return masked(text, evident_secrets(text))
+    return masked_evident(", ".join(part.npm + part.pip))
 
 
 def _folder(part: Install) -> Path:
@@ -217,7 +211,8 @@ def _run(command: list[str], path: str, log_path: Path, lock: int) -> None:
         )
         if status:
             raise UsageError(
-                f"The install failed with status {status}: {_shown(shlex.join(command))}\n{_shown(_tail(log))}\n"
+                f"The install failed with status {status}: {masked_evident(shlex.join(command))}\n"
+                f"{masked_evident(_tail(log))}\n"
                 f"The whole output is in {log_path}."
             )
 

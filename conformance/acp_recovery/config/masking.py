@@ -71,6 +71,11 @@ def masked_command(words: Sequence[str], secrets: Iterable[str]) -> list[str]:
     return masked("\0".join(words), secrets).split("\0") if words else []
 
 
+def masked_evident(text: str) -> str:
+    """The text without the secrets that their form gives away, such as the login in a package's URL."""
+    return masked(text, evident_secrets(text))
+
+
 def masked_error(message: str, words: Sequence[str]) -> str:
     """An error without the secrets among these arguments, any of which it may quote."""
     return masked(message, [*secrets_in_command(words), *evident_secrets(message)])

@@ -47,7 +47,10 @@ class Isolation(Struct, frozen=True):
 
 
 class Launcher:
-    """Its programs may change only what is `writable`. With `network` they reach any address. The run `began` then."""
+    """Starts programs that may change only what is `writable`. With `network` they may reach any address.
+
+    `began` is when the run started. Files in shared places that are older than that are the user's.
+    """
 
     def __init__(
         self, sandbox: Sandbox, namespaces: Namespaces, writable: Writable, *, network: bool, began: float

@@ -7,9 +7,8 @@ from pathlib import Path
 from acp_recovery.isolation.system_tmp import NewEntries
 
 # They hold no one's data. /proc has a process's own settings, such as the names of its threads.
-DEVICES = tuple(map(Path, ("/proc", "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"))) + tuple(
-    map(Path, ("/dev/tty", "/dev/ptmx", "/dev/pts"))
-)
+_DEVICE_NAMES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
+DEVICES = (Path("/proc"), *(Path("/dev", name) for name in _DEVICE_NAMES))
 SHARED_MEMORY = Path("/dev/shm")
 
 

@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 from importlib import metadata
 from typing import Generic
 
-from acp_recovery.config.masking import masked
-from acp_recovery.config.secrets import evident_secrets
+from acp_recovery.config.masking import masked, masked_evident
 from acp_recovery.report.model import Program, Run
 from acp_recovery.run.pool import WorkerPool
 from acp_recovery.run.preflight import run_preflight
@@ -45,7 +44,7 @@ def make_plan(pool: WorkerPool[S], chosen: Chosen[S] | None = None) -> Plan[S]:
         kind=config.kind,
         command=config.command_line(),
         profile=subject.profile_name,
-        packages=[masked(name, evident_secrets(name)) for name in (*subject.packages.npm, *subject.packages.pip)],
+        packages=[masked_evident(name) for name in (*subject.packages.npm, *subject.packages.pip)],
         protocol=config.protocol,
         transport=subject.transport,
         model=config.model,
