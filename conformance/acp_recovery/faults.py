@@ -1,7 +1,7 @@
 """Every kind of fault, by the name that scenarios and histories use for it.
 
 agents/controller.py injects the faults of a process, transports/ those of a connection, and stores/ those of a store.
-agents/turns.py injects the rest of an agent's, and clients/connection.py those that a client meets in a request.
+model/ injects those of the model, agents/ the rest of an agent's, and clients/connection.py those that a client meets.
 """
 
 from typing import Literal, cast
@@ -24,6 +24,16 @@ END_OF_INPUT: dict[TransportName, TransportFault] = {"stdio": "drop-stdin", "ws"
 
 DamageKind = Literal["body-missing", "body-null", "truncated", "garbled", "nuls", "removed", "duplicated"]
 TearKind = Literal["half", "no-newline", "nuls"]
+FileDamageKind = Literal["emptied", "cut-short", "stale", "gone"]
+
+# A reply of the model that is of no use. It comes once, ahead of the reply that the turn was due.
+BadReply = Literal[
+    "arguments-cut-off", "arguments-not-json", "unknown-tool", "empty-answer",
+    "stream-cut-in-thought", "stream-cut-in-text", "stream-cut-in-arguments",
+]  # fmt: skip
+ModelFault = Literal["model-error", "context-too-long", BadReply]
+# Makes a turn go badly, and leaves the agent and its connection alone.
+TurnFault = Literal["cancel", "deny", ModelFault]
 
 # What the faulty agent does to a client: an effect in a kind of request.
 RequestKind = Literal["restore", "seed", "prompt"]
@@ -37,8 +47,8 @@ RequestFault = Literal[
 
 # All that a history can record as a fault.
 FaultKind = Literal[
-    Interruption, MidRequestFault, "close", "cancel", "model-error", "slow-reader", "disk-full", "disk-freed",
-    "damage", "tear", "cut", "wipe",
+    Interruption, MidRequestFault, "close", TurnFault, "image-refused", "slow-reader", "disk-full", "disk-freed",
+    "damage", "tear", "cut", "wipe", "project-moved", FileDamageKind,
     RequestFault, "forget", "restart the client",
 ]  # fmt: skip
 
