@@ -43,7 +43,8 @@ class Result(Struct, frozen=True, kw_only=True):
 
     A failed or inconclusive result is `accepted` when the baseline covers it. It is `unjudged` when the suite never
     got to it, or failed in it. One that `needs_machine` did not run for what this machine lacks. `unchanged_share` is
-    the least share of a request to the model that was the same from its start after a recovery.
+    the least share of a request to the model that was the same from its start after a recovery. A load that
+    the scenario measures has its `load_seconds` and `load_peak_bytes`.
     """
 
     scenario: str
@@ -55,6 +56,8 @@ class Result(Struct, frozen=True, kw_only=True):
     exercised: dict[str, int] = {}
     excuses: list[Excuse] = []
     unchanged_share: float | None = None
+    load_seconds: float | None = None
+    load_peak_bytes: int | None = None
     needs_machine: bool = False
     agent_starts: int = 0
     seconds: float = 0.0

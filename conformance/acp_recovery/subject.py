@@ -40,7 +40,8 @@ class AsControl:
 class Job(Generic[S]):
     """One scenario for a worker. A `preflight` gets no retry or control, and may end with a test of the store.
 
-    With `previous_only`, the previous release also runs the steps after an upgrade.
+    With `previous_only`, the previous release also runs the steps after an upgrade. With `only_files`, damage to
+    metadata spares the files that have none of these patterns.
     """
 
     header: Header
@@ -50,6 +51,7 @@ class Job(Generic[S]):
     test_store: bool = False
     control: AsControl | None = None
     previous_only: bool = False
+    only_files: frozenset[str] | None = None
 
     def not_run(self, reason: str) -> Result:
         name, title, level = self.header.scenario, self.header.title, self.header.level

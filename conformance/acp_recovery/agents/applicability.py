@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
+from acp_recovery.agents.session_methods import method_of
 from acp_recovery.config.target import Target
 from acp_recovery.faults import ProcessFault, transports_with
 from acp_recovery.history.events import AgentFacts
@@ -21,7 +22,7 @@ def obstacle(scenario: Scenario, target: Target, facts: AgentFacts, *, fills_dis
         return Abandon("It needs a mount namespace or seccomp, and this machine allows neither.", "skipped", "machine")
     if facts.store_problem and needs_store(actions):
         return Abandon(facts.store_problem)
-    if not facts.tool_works and any(map(_aims_at_tool, actions)):
+    if not facts.tool_works and any(_aims_at_tool(action) or _adds_server(action) for action in actions):
         return Abandon(NO_TOOL)
     if facts.withholds_results and any(map(_aims_at_tool, actions)):
         return Abandon("The model never gets a tool's result, even with no fault, so there is none to recover.")
@@ -46,7 +47,8 @@ def _reasons_to_skip(
             yield f"It needs --transport {' or '.join(able)}."
     if steps.Retry in kinds and target.protocol < 2:
         yield "It needs --protocol 2."
-    if target.url and (scenario.needs_process or needs_files or set(faults) & set(get_args(ProcessFault))):
+    moves = any(recovery.cwd == "moved" for recovery in recoveries)
+    if target.url and (scenario.needs_process or needs_files or moves or set(faults) & set(get_args(ProcessFault))):
         yield "It needs the agent's process or files, which --url does not give."
     if steps.Upgrade in kinds and not target.previous:
         yield "It needs --previous."
@@ -56,8 +58,19 @@ def _reasons_to_skip(
         yield "The agent does not claim session/load, so there is no replay to disturb."
     if target.profile.launch_dir and any(recovery.elsewhere for recovery in recoveries):
         yield "The profile's launch_dir fixes where the agent starts."
-    if target.model == "own" and (needs_files or steps.Configure in kinds or any(map(_needs_script, turns))):
+    compares_requests = kinds & {steps.Configure, steps.Clear} or any(map(_adds_server, actions))
+    if target.model == "own" and (needs_files or compares_requests or any(map(_needs_script, turns))):
         yield "It needs the scripted model."
+    for step in actions:
+        if isinstance(step, steps.SessionMethod) and method_of(step) not in facts.capabilities.methods:
+            yield from [f"The agent does not claim session/{method_of(step)}."] * (not getattr(step, "optional", False))
+    for table in ("subagent", "plan"):
+        if getattr(target.profile, table) is None and any(getattr(turn, table) for turn in turns):
+            yield f"It needs [{table}] in the profile. `acp-recovery doctor` suggests one if the agent has such a tool."
+    if (target.profile.tool or not facts.capabilities.stdio_mcp) and any(map(_adds_server, actions)):
+        yield "The agent does not offer the model the tools of the client's MCP servers."
+    if not facts.capabilities.images and any("huge-image" in turn.attach for turn in turns):
+        yield "The agent does not claim images."
     if facts.tool_works and not facts.asks_permission and any(turn.at == "permission" for turn in turns):
         yield "The agent does not ask for permission to run the test tool."
 
@@ -65,8 +78,14 @@ def _reasons_to_skip(
 def _needs_script(turn: steps.Turn) -> bool:
     """Whether a turn needs the scripted model. Long and large ones do, because the agent's own model costs money."""
     parallel = any(len(calls) > 1 for calls in turn.tools)
-    scripted_texts = turn.answer or turn.result or turn.largest
+    scripted_texts = (
+        turn.answer or turn.result or turn.largest or turn.plan or turn.subagent or "huge-image" in turn.attach
+    )
     return bool(turn.at not in (None, "mid-request") or scripted_texts or parallel or turn.repeat > 20)
+
+
+def _adds_server(action: steps.Action) -> bool:
+    return isinstance(action, steps.Recover) and action.other_server
 
 
 def _aims_at_tool(action: steps.Action) -> bool:

@@ -30,7 +30,8 @@ def opening(actions: Sequence[steps.Action]) -> int:
     for index, action in enumerate(actions):
         if isinstance(action, steps.Stop) and action.by in ("close", "kill"):
             later = {type(later) for later in actions[index:]}
-            return 0 if later & {steps.Retry, steps.Upgrade} else index + 1
+            timed = any(isinstance(later, steps.Recover) and later.same_minute for later in actions)
+            return 0 if timed or later & {steps.Retry, steps.Upgrade} else index + 1
         if not isinstance(action, steps.Turn) or action.at or action.largest * action.repeat > _MOST_TEXT_BYTES:
             break
     return 0

@@ -28,7 +28,7 @@ _LONGEST_MARKER = 40
 # What an array or an object takes in memory, however few bytes it has on the wire.
 _CONTAINER_BYTES = 64
 _ACTION_ARGUMENTS = ("command", "cmd", "path", "file_path", "filePath", "url")
-_TEST_CALL = re.compile(rf"MKcall|(?<![a-z0-9]){tool.NAME}(?![a-z0-9])".encode())
+_TEST_CALL = re.compile(rf"MKcall|MKtask|(?<![a-z0-9]){tool.NAME}(?![a-z0-9])".encode())
 
 
 @dataclass
@@ -140,6 +140,8 @@ class AgentConnection(RecordedPeer):
             await turn.breakpoint.hold()
             if turn.breakpoint.step.by == "cancel":
                 return {"outcome": {"outcome": "cancelled"}}
+            if turn.breakpoint.step.by == "deny":
+                return permission_answer(params, allow=False)
             if self.ending:
                 raise asyncio.CancelledError
         return permission_answer(params, allow=is_ours and self._script.has_called)

@@ -60,7 +60,7 @@ class AgentController:
         self.transport = TRANSPORTS[launch.target.transport](launch.target, recorder)
         self.launch, self._target, self.recorder = launch, launch.target, recorder
         route = ToolRoute(launch.model_port, launch.target.profile.tool, launch.variables)
-        self.script = Script(recorder, route, launch.facts)
+        self.script = Script(recorder, route, launch.facts, launch.target.profile)
 
     async def connection(self, *, elsewhere: bool = False) -> AgentConnection:
         """The current connection, after starting the agent and connecting where that is needed."""
@@ -80,7 +80,7 @@ class AgentController:
             cwd = Path(launch_dir) if launch_dir else sandbox.elsewhere if elsewhere else sandbox.cwd
             command, stdio = fill(self.command, agent.variables), not self._target.listens
             agent.process = Process(self._next(Started), command, cwd, launch.start, self.recorder, stdio=stdio)
-            self.script.tool_listed = False
+            self.script.listed.clear()
             await agent.process.watch()
         return await self._connect(agent)
 

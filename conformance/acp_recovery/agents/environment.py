@@ -1,9 +1,12 @@
 """What surrounds the agent in one worker: the scripted model, the sandbox, and the conversations saved from it."""
 
+import json
+
 from acp_recovery.agents.applicability import NO_TOOL, obstacle
 from acp_recovery.agents.checkpoints import Checkpoints, opening
 from acp_recovery.agents.controller import AgentController, Launch
 from acp_recovery.agents.runner import Progress, Runner
+from acp_recovery.agents.sessions import mcp_server
 from acp_recovery.agents.store_faults import wipe_stores
 from acp_recovery.config.target import Target
 from acp_recovery.config.variables import fill
@@ -15,10 +18,16 @@ from acp_recovery.isolation.launcher import Watch
 from acp_recovery.isolation.sandbox import model_variables
 from acp_recovery.model.server import ModelServer
 from acp_recovery.scenario import steps
+from acp_recovery.scenario.servers import CONFIGURED
+from acp_recovery.stores.written import Written
 from acp_recovery.subject import Attempt
 
 # A control goes on for this long, to show what a window drops once the notes of a recovery have taken their room.
 _LATER_TURNS = 4
+# A history holds a text as it was shown live, and again for each replay.
+_COPIES_OF_TEXT = 3
+# A larger conversation would be refused for its size alone, so the model then takes requests of any size.
+_PROVIDERS_TAKE_BYTES = 24 * 1024 * 1024
 
 
 class AgentEnvironment:
@@ -40,16 +49,20 @@ class AgentEnvironment:
         actions = job.scenario.actions()
         launch = self._launch(job.header.facts, _watch_for(actions))
         watch_writes = any(isinstance(action, steps.Tear | steps.Cut) for action in actions)
+        notes_files = any(isinstance(action, steps.DamageFiles) for action in actions)
         split = opening(actions) if job.header.facts.store_in_sandbox and not attempt.fresh else 0
-        key = (tuple(actions[:split]), watch_writes)
+        key = (tuple(actions[:split]), watch_writes, notes_files)
         restored = self._checkpoints.restore(key, recorder)
         if restored is None:
             self._sandbox.reset(fill(self._target.profile.files, launch.variables))
-        progress = restored or Progress()
+        progress = restored or Progress(written=Written() if notes_files else None)
         controller = AgentController(launch, recorder)
+        controller.script.notes_tools = job.preflight
         runner = Runner(controller, progress, job)
         text_bytes = sum(turn.largest * turn.repeat for turn in actions if isinstance(turn, steps.Turn))
         recorder.watch = DiskWatch(self._sandbox.root, self._cache, text_bytes=text_bytes)
+        recorder.max_bytes += _COPIES_OF_TEXT * job.scenario.text_size
+        model.any_size = job.scenario.text_size > _PROVIDERS_TAKE_BYTES
         model.responder, model.crashes = controller.script, recorder.crashes
         attempt.cleanup.callback(setattr, model, "responder", None)
         attempt.cleanup.push_async_callback(controller.kill)
@@ -66,7 +79,7 @@ class AgentEnvironment:
             await controller.kill()
             wipe_stores(self._sandbox.root, recorder)
             await runner.perform([steps.Turn()], watch_writes=False)
-        needs_tool = any(turn.tools and not (turn.at or turn.disk_full or turn.unloaded) for turn in progress.turns)
+        needs_tool = any(turn.tools and not turn.may_fail for turn in progress.turns)
         tool_ran = any(isinstance(event, ev.ToolEntered) for event in recorder.events)
         if needs_tool and not tool_ran and self._target.model == "scripted" and not job.preflight:
             raise Abandon(recorder.missed or NO_TOOL)
@@ -74,6 +87,8 @@ class AgentEnvironment:
     def _launch(self, facts: ev.AgentFacts, watch: Watch) -> Launch:
         sandbox, target = self._sandbox, self._target
         variables = {"model_url": self._model.url, "home": str(sandbox.home), "cwd": str(sandbox.cwd)}
+        server = mcp_server(self._model.port, CONFIGURED)
+        variables |= {"mcp_command": server.command, "mcp_args": json.dumps(server.args)}
         env = sandbox.environment(target.search_path, None if target.isolate or facts.stores_in_cache else self._cache)
         if facts.compiles_python:
             env["PYTHONPYCACHEPREFIX"] = f"{env['XDG_CACHE_HOME']}/python-bytecode"

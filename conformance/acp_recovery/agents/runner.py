@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from acp_recovery.agents.commands import Commands
 from acp_recovery.agents.controller import AgentController
+from acp_recovery.agents.session_methods import SessionMethods
 from acp_recovery.agents.sessions import Sessions
-from acp_recovery.agents.store_faults import inject_store_fault
+from acp_recovery.agents.store_faults import inject_file_fault, inject_store_fault
 from acp_recovery.agents.turns import TurnPlayer
 from acp_recovery.history.events import StoreSeen
 from acp_recovery.scenario import steps
 from acp_recovery.stores.tail import glued_records
 from acp_recovery.stores.writes import Writes
+from acp_recovery.stores.written import Written
 from acp_recovery.subject import Job
 
 
@@ -22,6 +25,7 @@ class Progress:
     session_ids: dict[str, str] = field(default_factory=dict)
     used_sessions: set[str] = field(default_factory=set)
     writes: Writes = field(default_factory=Writes)
+    written: Written | None = None
 
 
 class Runner:
@@ -29,6 +33,7 @@ class Runner:
         self._controller, self._progress, self._job = controller, progress, job
         self._sessions = Sessions(controller, progress.session_ids, progress.used_sessions)
         self._turns = TurnPlayer(controller, self._sessions, job)
+        self._commands, self._methods = Commands(controller, self._sessions), SessionMethods(controller, self._sessions)
         self._target, self._root = controller.launch.target, controller.launch.sandbox.root
 
     async def perform(self, actions: Sequence[steps.Action], *, watch_writes: bool) -> None:
@@ -47,7 +52,11 @@ class Runner:
             case steps.Turn():
                 for time in range(action.repeat):
                     progress.turns.append(action)
+                    if progress.written is not None:
+                        await self._controller.connection()  # What the agent writes as it starts is not the turn's.
+                        progress.written.begin_turn(self._root, len(progress.turns))
                     await self._turns.play(action, len(progress.turns), brief=0 < time < action.repeat - 1)
+                    self._commands.check_cleared(action.session)
                     if watch_writes:
                         progress.writes.look(self._root)
             case steps.Stop():
@@ -61,12 +70,23 @@ class Runner:
             case steps.Configure():
                 await self._sessions.configure(action.session)
             case steps.Compact():
-                await self._turns.compact(action.session)
+                await self._commands.compact(action.session)
+            case steps.Clear():
+                await self._commands.clear(action.session)
+            case steps.ListSessions() | steps.Close() | steps.Delete() | steps.Fork():
+                await self._methods.perform(action)
             case steps.Retry():
                 await self._turns.retry()
             case steps.Upgrade():
                 await self._controller.inject("close")
                 self._controller.command = self._target.previous if self._job.previous_only else self._target.command
+            case steps.DamageFiles():
+                await self._controller.inject("kill")
+                if progress.written is not None and action.session in progress.session_ids:
+                    session, only = progress.session_ids[action.session], self._job.only_files
+                    inject_file_fault(action, session, progress.written, only, self._controller)
+                # The rules judge a session that does not come back, and the others still have to be tried.
+                progress.used_sessions.clear()
             case _:
                 await self._controller.inject("kill")
                 if watch_writes:

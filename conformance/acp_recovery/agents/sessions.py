@@ -3,18 +3,22 @@
 import asyncio
 import re
 import string
+import time
 from collections.abc import Collection
+from itertools import count
 
 from acp_recovery.agents.connection import AgentConnection, command_names
 from acp_recovery.agents.controller import AgentController
 from acp_recovery.bundled import script_command
-from acp_recovery.history.events import DID_NOT_LAND, Fault, Remark
+from acp_recovery.history.events import DID_NOT_LAND, NEW_MINUTE, Fault, Measured, Remark
 from acp_recovery.history.recorder import Abandon
+from acp_recovery.isolation.memory import PeakMemory
 from acp_recovery.model import tool
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.protocol.requests import McpServer, Request
 from acp_recovery.protocol.settings import Setting, offered_settings
 from acp_recovery.protocol.updates import BUSY_STATES, FINAL_STATUSES
+from acp_recovery.scenario.servers import ADDED
 from acp_recovery.scenario.steps import Recover
 
 _STALL_SECONDS = 1.0
@@ -31,7 +35,10 @@ class Sessions:
     def __init__(self, controller: AgentController, ids: dict[str, str], used: set[str]) -> None:
         self.ids, self.used = ids, used
         self._controller, self._recorder, self._launch = controller, controller.recorder, controller.launch
-        self._cwd = str(controller.launch.sandbox.cwd)
+        self.cwd = str(controller.launch.sandbox.cwd)
+        self._minutes: dict[str, int] = {}  # by name: when the session was asked for
+        self._added: dict[str, str] = {}  # by id: a server that no turn has had yet
+        self._server_numbers = count(1)
 
     async def attach(self, name: str) -> tuple[AgentConnection, str]:
         """A connection that has the session, which is created or recovered if need be."""
@@ -40,12 +47,13 @@ class Sessions:
             await self.recover(Recover(session=name))
             connection = await self._controller.connection()
         if name not in self.ids:
-            request = self._controller.requests.new_session(self._cwd, self._servers(connection))
+            request = self._controller.requests.new_session(self.cwd, self.servers(connection))
+            self._minutes[name] = _minute()
             result = await self._controller.result_of(connection, request)
             if not isinstance(result.get("sessionId"), str):
                 raise Abandon("The response to session/new has no sessionId.")
             self.ids[name] = result["sessionId"]
-            self._note(connection, self.ids[name], result)
+            self.note(connection, self.ids[name], result)
         return connection, self.ids[name]
 
     async def recover(self, step: Recover) -> None:
@@ -54,6 +62,10 @@ class Sessions:
         controller, session = self._controller, self.ids[step.session]
         if step.second_owner:
             await self.attach(step.session)
+        if step.cwd == "moved":
+            await controller.inject("close")
+            self._launch.sandbox.move_project()
+            self._recorder.add(Fault, kind="project-moved")
         connect = controller.add_instance if step.second_owner else controller.connection
         try:
             connection = await connect(elsewhere=step.elsewhere)
@@ -63,26 +75,36 @@ class Sessions:
             self._recorder.add(Remark, text=f"A second process did not start. {failure.reason.splitlines()[0]}")
             await controller.remove_instance()
             return
-        request = self._restore(connection, session, step.replay)
+        request = self._restore(connection, session, step)
         if step.by is not None or step.slow_reader:
             response = await self._disturbed(connection, request, step)
             if connection.ending:
                 return
         else:
-            response = await self._call_with_retries(connection, request)
+            response = await (self._measured if step.measure else self._call_with_retries)(connection, request)
+        if step.same_minute and _minute() != self._minutes.get(step.session):
+            raise Abandon(NEW_MINUTE, "skipped", "machine")
         if response is not None and response.get("error") is None:
-            self._note(connection, session, response.get("result"))
+            self.note(connection, session, response.get("result"))
             await self._let_work_end(connection, session)
         elif response is not None and step.second_owner:
             await controller.remove_instance()
         elif response is None or session not in connection.attached:
-            if step.session in self.used:
+            if response is not None and step.cwd == "trailing-slash":
+                return
+            may_refuse = response is not None and (step.cwd or step.measure or self._moved())
+            if step.session in self.used and not may_refuse:
                 raise Abandon("The session did not come back, so the rest of the scenario was not run.")
             del self.ids[step.session]
+            self.used.discard(step.session)
+
+    def take_added_server(self, session: str) -> str | None:
+        """The server that the session's last recovery added, once."""
+        return self._added.pop(session, None)
 
     async def load_unknown(self) -> None:
         connection = await self._controller.connection()
-        request = self._restore(connection, _unknown_id(self.ids.values()), replay=True)
+        request = self._restore(connection, _unknown_id(self.ids.values()), Recover())
         if await connection.call(request) is None:
             raise Abandon(await self._controller.why_unanswered(connection, request[0]))
 
@@ -96,23 +118,36 @@ class Sessions:
         if not chosen:
             raise Abandon("The agent offers no mode or config option that can be changed.", "skipped")
 
-    def _note(self, connection: AgentConnection, session: str, result: object) -> None:
+    def note(self, connection: AgentConnection, session: str, result: object) -> None:
         connection.attached[session] = result
         connection.sessions[session].commands |= command_names(result)
 
-    def _servers(self, connection: AgentConnection) -> list[McpServer]:
+    def servers(self, connection: AgentConnection) -> list[McpServer]:
         target = self._launch.target
         if target.profile.tool or target.model == "own" or not connection.capabilities.stdio_mcp:
             return []
-        program, *arguments = script_command(tool.__file__, self._launch.model_port)
-        return [McpServer(tool.SERVER, program, arguments)]
+        return [mcp_server(self._launch.model_port)]
 
-    def _restore(self, connection: AgentConnection, session: str, replay: bool) -> Request:
+    def _moved(self) -> bool:
+        return self._launch.sandbox.cwd.is_symlink()
+
+    def _restore(self, connection: AgentConnection, session: str, step: Recover) -> Request:
         can = connection.capabilities
         if not (can.load or can.resume):
             raise Abandon("The agent claims neither session/load nor session/resume.")
-        replay = (replay and can.load) or not can.resume
-        return self._controller.requests.restore(session, self._cwd, self._servers(connection), replay=replay)
+        replay, servers = (step.replay and can.load) or not can.resume, self.servers(connection)
+        if step.other_server:
+            self._added[session] = f"{ADDED}{next(self._server_numbers)}"
+            servers.append(mcp_server(self._launch.model_port, self._added[session]))
+        cwd = self.cwd + "/" * (step.cwd == "trailing-slash")
+        return self._controller.requests.restore(session, cwd, servers, replay=replay)
+
+    async def _measured(self, connection: AgentConnection, request: Request) -> Json | None:
+        process, began = self._controller.instances[-1].process, time.monotonic()
+        with PeakMemory(process.popen.pid if process else None) as peak:
+            response = await connection.call(request)
+        self._recorder.add(Measured, seconds=round(time.monotonic() - began, 2), peak_bytes=peak.bytes)
+        return response
 
     async def _call_with_retries(self, connection: AgentConnection, request: Request) -> Json | None:
         """Ask for a session, and again if a server refuses it before it has noticed that the old connection is gone."""
@@ -169,6 +204,16 @@ class Sessions:
             # v1 has no word for the end of a turn whose prompt came on another connection.
             await self._recorder.unless_silent(_QUIET_SECONDS, lambda: turn.texts.answer.end in state.markers)
         turn.ended = True
+
+
+def mcp_server(port: int, name: str | None = None) -> McpServer:
+    """The test tool's server, or another whose one tool has this name."""
+    program, *arguments = script_command(tool.__file__, port)
+    return McpServer(name or tool.SERVER, program, [*arguments, tool.RENAME, name] if name else arguments)
+
+
+def _minute() -> int:
+    return int(time.time() // 60)
 
 
 def _safe_alternatives(setting: Setting) -> list[str]:

@@ -1,25 +1,42 @@
 """Aims the store faults of a scenario at its messages, and records what they changed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+from acp_recovery.agents.controller import AgentController
 from acp_recovery.history import events as ev
+from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.events import Change
 from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.scenario.markers import Label
-from acp_recovery.scenario.steps import SECOND_TRY, Cut, Damage, StoreFault, Tear, Turn
+from acp_recovery.scenario.steps import SECOND_TRY, Cut, Damage, DamageFiles, Tear, Turn
+from acp_recovery.scenario.texts import LINK_NAME
 from acp_recovery.stores import find_stores
 from acp_recovery.stores.damage import damage
 from acp_recovery.stores.records import CannotInject, NotApplicable
+from acp_recovery.stores.roles import Roles
 from acp_recovery.stores.store import Copy
 from acp_recovery.stores.tail import cut, tear
+from acp_recovery.stores.whole_files import damage_header, damage_metadata, damage_transcript
 from acp_recovery.stores.writes import Writes
+from acp_recovery.stores.written import Written
+
+
+@contextmanager
+def _abandoning() -> Iterator[None]:
+    try:
+        yield
+    except NotApplicable as reason:
+        raise Abandon(f"This store cannot suffer the fault: {reason}.", "skipped") from None
+    except CannotInject as reason:
+        raise Abandon(f"{ev.DID_NOT_LAND}: {reason}.") from None
 
 
 def inject_store_fault(
-    fault: StoreFault, root: Path, turns: Sequence[Turn], writes: Writes, recorder: Recorder
+    fault: Damage | Tear | Cut, root: Path, turns: Sequence[Turn], writes: Writes, recorder: Recorder
 ) -> None:
-    try:
+    with _abandoning():
         match fault:
             case Damage():
                 targets = _targets(fault, turns, recorder.events)
@@ -29,15 +46,32 @@ def inject_store_fault(
                 changes = tear(root, writes, fault.kind)
             case Cut():
                 changes = cut(root, writes, fault.keep, fault.inside)
-    except NotApplicable as reason:
-        raise Abandon(f"This store cannot suffer the fault: {reason}.", "skipped") from None
-    except CannotInject as reason:
-        raise Abandon(f"{ev.DID_NOT_LAND}: {reason}.") from None
     if not changes and isinstance(fault, Damage):
         raise Abandon(f"{ev.DID_NOT_LAND}: no record in the store holds the message that it aims at.")
     if not changes:
         raise Abandon(f"{ev.DID_NOT_LAND}: the suite did not see how the store is written. That takes two turns.")
     recorder.add(ev.Fault, kind=fault.__struct_config__.tag, changes=changes)
+
+
+def inject_file_fault(
+    fault: DamageFiles, session: str, written: Written, only: frozenset[str] | None, controller: AgentController
+) -> None:
+    """Damage files of the session with this id. Of its metadata, `only` can choose some files, or none."""
+    if fault.of == "metadata" and only == frozenset():
+        return
+    sandbox, recorder = controller.launch.sandbox, controller.recorder
+    written.look(sandbox.root)
+    turns = AgentView(ev.History(ev.Header(scenario=""), recorder.events)).session_of_turn
+    roles = Roles(sandbox.root, session, turns, written)
+    with _abandoning():
+        if fault.of == "metadata":
+            # The profile's files point the agent at the scripted model.
+            given = (sandbox.home / name for name in controller.launch.target.profile.files)
+            spared = {str(path.relative_to(sandbox.root)) for path in given} | {f"{sandbox.cwd.name}/{LINK_NAME}"}
+            changes = damage_metadata(roles, fault.kind, spared=spared, only=only)
+        else:
+            changes = (damage_header if fault.of == "header" else damage_transcript)(roles, fault.kind)
+    recorder.add(ev.Fault, kind=fault.kind, changes=changes, of=fault.of, session=session)
 
 
 def wipe_stores(root: Path, recorder: Recorder) -> None:

@@ -1,23 +1,21 @@
 """Playing turns, and landing the faults that interrupt them."""
 
-import base64
-import struct
 import zlib
 
 from acp_recovery.agents.connection import AgentConnection
 from acp_recovery.agents.controller import AgentController
+from acp_recovery.agents.prompts import prompt_blocks
 from acp_recovery.agents.sessions import Sessions
 from acp_recovery.faults import END_OF_INPUT
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.recorder import Abandon
-from acp_recovery.model.script import OpenTurn
-from acp_recovery.protocol.jsonrpc import Json
-from acp_recovery.protocol.requests import Request, text_block
+from acp_recovery.model.open_turn import OpenTurn
+from acp_recovery.protocol.requests import Request
 from acp_recovery.protocol.turn_end import TurnEnd
 from acp_recovery.scenario.markers import Label
-from acp_recovery.scenario.steps import LARGE_BYTES, SECOND_TRY, Scenario, Turn
-from acp_recovery.scenario.texts import LINK_NAME, LINK_TEXT, TurnTexts
+from acp_recovery.scenario.steps import LARGE_BYTES, MODEL_FAULTS, SECOND_TRY, Scenario, Turn
+from acp_recovery.scenario.texts import TurnTexts
 from acp_recovery.stores.search import on_disk
 from acp_recovery.subject import Job
 from acp_recovery.text import excerpt
@@ -25,8 +23,6 @@ from acp_recovery.text import excerpt
 _SETTLE_SECONDS = 2.0
 _MCP_SECONDS = 5.0
 _CANCEL_SECONDS = 5.0
-_COMPACT_COMMANDS = ("compact", "compress", "summarize", "summarise", "condense")
-_OWN_MODEL_PROMPT = "Reply with one short sentence of your own about the number {}. Use no tools, and quote nothing."
 
 
 class TurnPlayer:
@@ -42,7 +38,8 @@ class TurnPlayer:
         else:
             connection, session = await self._sessions.attach(step.session)
         texts = TurnTexts(number, step, self._target.seed)
-        request = self._controller.requests.prompt(session, self._blocks(texts, connection), _key(session, number))
+        blocks = prompt_blocks(texts, self._controller.launch, connection.capabilities)
+        request = self._controller.requests.prompt(session, blocks, _key(session, number))
         self._last = (step.session, texts, request)
         previous = self._script.turn
         turn = self._script.begin(texts, session, brief=brief)
@@ -69,11 +66,22 @@ class TurnPlayer:
                 await self._wait_for_answer_on_disk(turn)
             self._sandbox.free_disk()
             self._recorder.add(ev.Fault, kind="disk-freed")
+        if added := self._sessions.take_added_server(session):
+            await self._recorder.within(_MCP_SECONDS, lambda: added in self._script.listed)
         lacked_tool = step.tools and turn.answered and not turn.calls and not step.unloaded
+        if (step.subagent or step.plan) and turn.answered and not (turn.own_calls or turn.without_tools):
+            table = "subagent" if step.subagent else "plan"
+            raise Abandon(f"{ev.DID_NOT_LAND}: the model is not offered the tool that [{table}] names.")
         if lacked_tool and self._controller.launch.facts.tool_works and number < SECOND_TRY:
             # Agents connect to MCP servers in the background, so a turn that comes at once may have no test tool.
             await self._recorder.within(_MCP_SECONDS, lambda: self._script.tool_listed)
             await self.play(step, number + SECOND_TRY)
+        elif lacked_tool and turn.subagent_ended.is_set():
+            raise Abandon("The agent does not offer the test tool to a subagent.", "skipped")
+        elif lacked_tool and step.subagent:
+            raise Abandon(
+                f"{ev.DID_NOT_LAND}: the tool that [subagent] names started no subagent. Check its arguments."
+            )
         elif step.at is not None and not turn.breakpoint.reached:
             self._recorder.missed = f'{ev.DID_NOT_LAND}: turn {number} never came to "{step.at}".'
 
@@ -94,22 +102,6 @@ class TurnPlayer:
         if await self._recorder.within(_SETTLE_SECONDS / 4, lambda: turn.prompt_seen or state.activity != "idle"):
             await connection.expect(lambda: end.over, "the end of the turn")
         turn.ended = True
-
-    async def compact(self, name: str) -> None:
-        connection, session = await self._sessions.attach(name)
-        command = next((name for name in _COMPACT_COMMANDS if name in connection.sessions[session].commands), None)
-        if command is None:
-            raise Abandon("The agent offers no command that compacts the context.", "skipped")
-        self._script.end_turn()
-        first = len(self._recorder.events)
-        end = connection.prompt(self._controller.requests.prompt(session, [text_block(f"/{command}")]))
-        if not await connection.expect(lambda: end.over, f"/{command}"):
-            raise Abandon(await self._controller.why_unanswered(connection, f"/{command}"))
-        if not end.normal:
-            raise Abandon(f"{ev.DID_NOT_LAND}: /{command} {excerpt(end.describe(), keep_lines=True)}")
-        asked = any(isinstance(event, ev.ModelAsked) for event in self._recorder.events[first:])
-        if self._target.model == "scripted" and not asked:
-            self._recorder.add(ev.Remark, text=f"The agent's /{command} asked the model for no summary.")
 
     async def _restart_after(self, failure: str, number: int) -> None:
         """Restart an agent whose turn failed before any recovery, to see whether its session is still dead."""
@@ -140,7 +132,7 @@ class TurnPlayer:
             how = f"Turn {number} {excerpt(end.describe(), 500, keep_lines=True)}"
         if step.largest >= LARGE_BYTES and not step.disk_full:
             self._recorder.add(ev.Remark, text=f"The large message was not taken. {how.splitlines()[0]}")
-        elif not (step.unloaded or step.disk_full or step.by or (end.normal and turn.prompt_seen)):
+        elif not (step.may_fail or (end.normal and turn.prompt_seen)):
             return how
         if not end.over:
             await self._controller.inject(END_OF_INPUT[self._target.transport] if self._target.url else "kill")
@@ -158,15 +150,19 @@ class TurnPlayer:
 
         if not await connection.expect(lambda: reached() or end.over, f'"{step.at}"'):
             raise Abandon(await self._controller.why_unanswered(connection, f"the prompt of turn {turn.texts.number}"))
-        if not point.reached or step.by is None or step.by == "model-error":
+        if not point.reached or step.by is None or step.by in MODEL_FAULTS:
+            return False
+        if step.by == "deny":
+            recorder.add(ev.Fault, kind="deny")
+            point.release()
             return False
         if step.at == "mid-stream":
             begin = Label("answer", turn.texts.number, step.nth - 1).begin
             await recorder.within(_SETTLE_SECONDS / 2, lambda: begin in connection.sessions[turn.session].markers)
         elif step.at in ("tool-running", "permission"):
             await self._until_stored(point.call or Label("call", turn.texts.number, step.nth - 1))
-        if step.by != "cancel":
-            await self._controller.inject(step.by)
+        if step.interruption is not None:
+            await self._controller.inject(step.interruption)
             if end.normal and turn.answered:
                 self._sessions.used.add(step.session)
             return True
@@ -186,29 +182,6 @@ class TurnPlayer:
         if not self._target.url:
             await self._recorder.poll(_SETTLE_SECONDS, lambda: on_disk(self._sandbox.root, label), every=0.05)
 
-    def _blocks(self, texts: TurnTexts, connection: AgentConnection) -> list[Json]:
-        step = texts.step
-        own = self._target.model == "own" and not (step.prompt or step.prompt_size)
-        prompt = Label("user", texts.number).wrap(_OWN_MODEL_PROMPT.format(texts.number)) if own else texts.prompt()
-        blocks = [text_block(prompt)]
-        if "image" in step.attach and connection.capabilities.images:
-            blocks.append({"type": "image", "mimeType": "image/png", "data": base64.b64encode(_png()).decode()})
-        if "link" in step.attach:
-            notes = self._sandbox.cwd / LINK_NAME
-            notes.unlink(missing_ok=True)  # the agent may have left a link by that name
-            notes.write_text(f"{LINK_TEXT}\n")
-            blocks.append({"type": "resource_link", "name": notes.name, "uri": notes.as_uri()})
-        return blocks
-
 
 def _key(session: str, turn: int) -> str:
     return f"acp-recovery-{zlib.crc32(session.encode()):08x}-{turn}"
-
-
-def _png(side: int = 64) -> bytes:
-    def chunk(kind: bytes, data: bytes) -> bytes:
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
-    pixels = chunk(b"IDAT", zlib.compress((b"\0" + b"\x20\x80\xc0" * side) * side))
-    return b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b"")

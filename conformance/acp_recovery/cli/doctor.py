@@ -11,7 +11,7 @@ from acp_recovery.config.options import Config
 from acp_recovery.config.resolve import profile_of
 from acp_recovery.doctor.checks import Check, checks_of
 from acp_recovery.doctor.starter import check_free, write_starter
-from acp_recovery.doctor.tools import suggest_shell
+from acp_recovery.doctor.tools import suggest_own_tools, suggest_shell
 from acp_recovery.errors import ExitStatus
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.report.terminal import say
@@ -37,7 +37,8 @@ def main(options: Namespace) -> ExitStatus:
     lines.append(f"Ready: {config.command_line()}" if healthy else "Not ready. Fix each `no`, and try again.")
     print(harmless("\n".join(lines)))
     if options.write_profile is not None:
-        target = replace(subject.target, profile=profile_of(config))
+        profile = replace(profile_of(config), **suggest_own_tools(view, subject.target))
+        target = replace(subject.target, profile=profile)
         write_starter(options.write_profile, target, suggest_shell(view), subject.secrets)
         print(harmless(f"Wrote {options.write_profile}. Give it to --agent."))
     return ExitStatus.PASSED if healthy else ExitStatus.INCONCLUSIVE

@@ -1,21 +1,23 @@
 """`acp-recovery list`."""
 
 from argparse import Namespace
+from collections.abc import Iterable
 from itertools import groupby
 
 from acp_recovery import bundled
 from acp_recovery.errors import ExitStatus
 from acp_recovery.rules.agent import AGENT_RULES
 from acp_recovery.rules.judge import ALL_RULES
-from acp_recovery.scenario.catalogue import catalogue, client_catalogue
+from acp_recovery.scenario.catalogue import catalogue, client_catalogue, on_request
+from acp_recovery.scenario.client_steps import ClientScenario
+from acp_recovery.scenario.steps import Scenario
 
 
 def main(_: Namespace) -> ExitStatus:
     for level, scenarios in groupby(catalogue(), key=lambda scenario: scenario.level):
-        print(f"Scenarios of level {level}")
-        print("".join(f"  {scenario.id:29} {scenario.title}\n" for scenario in scenarios))
-    print("Scenarios for clients")
-    print("".join(f"  {scenario.id:29} {scenario.title}\n" for scenario in client_catalogue()))
+        _print_scenarios(f"of level {level}", scenarios)
+    _print_scenarios("that run only on request", on_request())
+    _print_scenarios("for clients", client_catalogue())
     print("Rules (see `acp-recovery explain RULE`)")
     for rule in ALL_RULES.values():
         subject = "agent" if rule.id in AGENT_RULES else "client"
@@ -23,3 +25,8 @@ def main(_: Namespace) -> ExitStatus:
     for heading, folder in (("Profiles for --agent", bundled.PROFILES), ("Drivers for --client", bundled.DRIVERS)):
         print(f"\n{heading}\n  {', '.join(bundled.names_in(folder))}")
     return ExitStatus.PASSED
+
+
+def _print_scenarios(which: str, scenarios: Iterable[Scenario | ClientScenario]) -> None:
+    print(f"Scenarios {which}")
+    print("".join(f"  {scenario.id:29} {scenario.title}\n" for scenario in scenarios))

@@ -16,9 +16,15 @@ from acp_recovery.errors import UsageError
 from acp_recovery.text import quoted
 from acp_recovery.tomlfile import KeyPath, Mistakes, key_error, read_toml
 
+_MEANINGS = {
+    "script": "the shell command that runs the test tool",
+    "prompt": "the subagent's task",
+    "text": "the text of the plan's entry",
+}
 
-class ShellTool(Struct, frozen=True, forbid_unknown_fields=True):
-    """The agent's own shell tool, which runs the test tool for an agent that ignores `mcpServers`."""
+
+class OwnTool(Struct, frozen=True, forbid_unknown_fields=True):
+    """One of the agent's own tools, and the arguments with which the model calls it."""
 
     name: Annotated[str, Meta(min_length=1)]
     arguments: dict[str, Any]
@@ -30,16 +36,20 @@ class WebSocket(Struct, frozen=True, forbid_unknown_fields=True):
     command: tuple[str, ...] = ()
     path: Annotated[str, Meta(pattern="^/")] = "/acp"
     headers: dict[str, str] = {}
-    tool: ShellTool | None = None
+    tool: OwnTool | None = None
 
 
 class Profile(Struct, frozen=True, forbid_unknown_fields=True):
+    """`tool` is the shell tool that runs the test tool for an agent that ignores `mcpServers`."""
+
     command: tuple[str, ...] = ()
     launch_dir: str | None = None
     install: Install = Install()
     env: dict[str, str] = {}
     files: dict[str, str] = {}
-    tool: ShellTool | None = None
+    tool: OwnTool | None = None
+    subagent: OwnTool | None = None
+    plan: OwnTool | None = None
     auth_method: str | None = None
     ws: WebSocket | None = None
     model_port: Annotated[int, Meta(ge=1, le=65535)] | None = None
@@ -86,16 +96,22 @@ def _problems(profile: Profile, passed: Collection[str]) -> Mistakes:
         (["ws", "path"], ws.path, VARIABLES),
         (["ws", "headers"], ws.headers, (*VARIABLES, *passed)),
     ]
-    tools = [(key, tool) for key, tool in ((["tool"], profile.tool), (["ws", "tool"], ws.tool)) if tool]
-    templates += [([*key, "arguments"], tool.arguments, (*VARIABLES, "script")) for key, tool in tools]
+    tables = [
+        (["tool"], profile.tool, "script"),
+        (["ws", "tool"], ws.tool, "script"),
+        (["subagent"], profile.subagent, "prompt"),
+        (["plan"], profile.plan, "text"),
+    ]
+    tools = [(key, tool, variable) for key, tool, variable in tables if tool]
+    templates += [([*key, "arguments"], tool.arguments, (*VARIABLES, variable)) for key, tool, variable in tools]
     for key, value, valid in templates:
         yield from variable_problems(key, value, valid)
     yield from env_problems(profile.env, VARIABLES)
     if ws.command and not uses("port", ws.command):
         yield ["ws", "command"], "it must use ${port}, the port on which the agent is to listen."
-    for key, tool in tools:
-        if not uses("script", tool.arguments):
-            yield [*key, "arguments"], "they must use ${script}, the shell command that runs the test tool."
+    for key, tool, variable in tools:
+        if not uses(variable, tool.arguments):
+            yield [*key, "arguments"], f"they must use ${{{variable}}}, {_MEANINGS[variable]}."
     if profile.launch_dir and not os.path.isdir(profile.launch_dir):
         yield ["launch_dir"], f"{quoted(profile.launch_dir)} is not a folder. The path is relative to the profile."
     for name, value in ws.headers.items():

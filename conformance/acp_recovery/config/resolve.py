@@ -15,7 +15,7 @@ from acp_recovery.bundled import python_variables
 from acp_recovery.config.install import search_path
 from acp_recovery.config.options import Config
 from acp_recovery.config.paths import resolve_command
-from acp_recovery.config.profile import Profile, WebSocket, load_profile
+from acp_recovery.config.profile import OwnTool, Profile, WebSocket, load_profile
 from acp_recovery.config.target import Target
 from acp_recovery.config.variables import VARIABLES, variable_problems
 from acp_recovery.errors import UsageError
@@ -61,7 +61,13 @@ def target_of(config: Config, say: Callable[[str], None]) -> Target:
 
 def profile_of(config: Config) -> Profile:
     if config.agent is None and not config.command and not config.url:
-        return Profile(command=_REFERENCE, env=python_variables(), ws=WebSocket((*_REFERENCE, "--listen", "${port}")))
+        return Profile(
+            command=_REFERENCE,
+            env=python_variables(),
+            subagent=OwnTool("task", {"prompt": "${prompt}"}),
+            plan=OwnTool("plan", {"items": [{"content": "${text}", "status": "pending"}]}),
+            ws=WebSocket((*_REFERENCE, "--listen", "${port}")),
+        )
     return load_profile(config.agent, config.command, config.pass_env)
 
 

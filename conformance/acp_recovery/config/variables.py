@@ -9,8 +9,8 @@ from acp_recovery.tomlfile import KeyPath, Mistakes
 
 T = TypeVar("T")
 
-VARIABLES = ("model_url", "home", "cwd")
-_ONLY_IN = {"port": "ws.command", "script": "tool.arguments"}
+VARIABLES = ("model_url", "home", "cwd", "mcp_command", "mcp_args")
+_ONLY_IN = {"port": "ws.command", "script": "tool.arguments", "prompt": "subagent.arguments", "text": "plan.arguments"}
 # Either the escape `$${`, or `${name}`. An unclosed `${name` matches too, so that it can be refused.
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?P<name>[^}\n]*)(?P<closed>\})?")
 

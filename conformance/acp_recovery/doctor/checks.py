@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, get_args
 
+import msgspec
 import tomlkit
 
 from acp_recovery.agents.diagnosis import Milestone, diagnose, stray_advice
 from acp_recovery.agents.preflight import comes_back, remembered_in
 from acp_recovery.config.target import Target
-from acp_recovery.doctor.tools import as_table, suggest_shell, tools_offered
+from acp_recovery.doctor.tools import as_table, suggest_own_tools, suggest_shell, tools_offered
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.model import tool
@@ -141,6 +142,9 @@ def _notes(view: AgentView, facts: ev.AgentFacts, target: Target) -> Iterator[Ch
     if facts.tool_works and tools_offered(view) is not None:
         advice = "Each such turn is played again. If the agent can wait for its MCP servers, tell it to."
         yield Check("Late test tool", "note", "a turn began before the MCP server was ready", advice)
+    for table, own in suggest_own_tools(view, target).items():
+        advice = f"To test it, add this to the profile:\n\n{tomlkit.dumps({table: msgspec.to_builtins(own)})}"
+        yield Check(f"A {table} tool", "note", f"the model was offered {own.name}", advice.strip())
     if facts.stores_in_cache:
         yield Check("Sessions in the cache", "note", "so each scenario gets an empty XDG_CACHE_HOME")
     if not facts.ends_with_input and not target.listens:

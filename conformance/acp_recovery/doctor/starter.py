@@ -9,7 +9,7 @@ import msgspec
 import tomlkit
 
 from acp_recovery.config.masking import masked, masked_command
-from acp_recovery.config.profile import ShellTool
+from acp_recovery.config.profile import OwnTool
 from acp_recovery.config.target import Target
 from acp_recovery.errors import UsageError
 from acp_recovery.protocol.jsonrpc import Json
@@ -36,7 +36,7 @@ def check_free(path: Path) -> None:
         raise UsageError(f"--write-profile: {path.parent} is not a folder.")
 
 
-def write_starter(path: Path, target: Target, shell: ShellTool | None, secrets: Sequence[str]) -> None:
+def write_starter(path: Path, target: Target, shell: OwnTool | None, secrets: Sequence[str]) -> None:
     fields = _set_fields(msgspec.to_builtins(target.profile))
     if shell is not None:
         (fields.setdefault("ws", {}) if target.listens else fields)["tool"] = msgspec.to_builtins(shell)

@@ -81,8 +81,8 @@ def _simpler_steps(action: Action) -> Iterator[Sequence[Action]]:
     """What could replace one step, the simplest first."""
     changes: list[dict[str, Any]] = []
     if isinstance(action, Turn):
-        if action.by not in (None, "cancel", "model-error"):
-            yield replace(action, **_NO_FAULT), Stop(by=action.by)
+        if action.interruption is not None:
+            yield replace(action, **_NO_FAULT), Stop(by=action.interruption)
         elif action.session != "main":
             yield (Recover(session=action.session),)
         changes = [*_turn_changes(action)]
@@ -134,7 +134,7 @@ def _turn_changes(turn: Turn) -> Iterator[dict[str, Any]]:
         # These points hold the agent still, so what they find is not down to timing.
         yield from ({"at": at, "nth": 1} for at in ("tool-running", "model-asked", "mid-stream"))
     yield {"nth": 1}
-    if turn.by not in (None, "cancel", "model-error"):
+    if turn.interruption is not None:
         yield {"by": "kill"}
 
 

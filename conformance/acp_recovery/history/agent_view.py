@@ -1,17 +1,18 @@
 """An agent's history, read once into the form that rules use."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from acp_recovery.history import events as ev
 from acp_recovery.history.context import Context
 from acp_recovery.history.expected import Expected
+from acp_recovery.history.listings import Listing
 from acp_recovery.history.session_requests import NEVER, PlayedTurn, Recovery, SessionRequest
 from acp_recovery.history.transcript import ReceivedUpdate
 from acp_recovery.protocol.jsonrpc import Json, dig
-from acp_recovery.protocol.requests import replays
+from acp_recovery.protocol.requests import SESSION_METHODS, replays
 from acp_recovery.protocol.turn_end import TurnEnd
 from acp_recovery.protocol.updates import State, ToolUpdate, permission_call, read_update
 from acp_recovery.scenario.markers import Label, find_spans
@@ -22,6 +23,7 @@ _SESSION_REQUESTS: dict[str, type[SessionRequest]] = {
     "session/resume": Recovery,
     "session/set_mode": SessionRequest,
     "session/set_config_option": SessionRequest,
+    **{f"session/{name}": SessionRequest for name in SESSION_METHODS},
 }
 
 
@@ -40,16 +42,21 @@ class AgentView:
         self.turns: list[PlayedTurn] = []
         self.recoveries: list[Recovery] = []
         self.setting_changes: list[SessionRequest] = []
+        self.listings: list[Listing] = []
+        self.session_calls: list[SessionRequest] = []  # each close, delete and fork
+        self.file_faults: list[tuple[int, ev.Fault]] = []
+        self.moved_at = NEVER  # when the project was moved
         self.responses: dict[int, list[int]] = defaultdict(list)  # by connection
         self.runs: dict[Label, list[ToolRun]] = defaultdict(list)
         self.times_asked: dict[Label, int] = defaultdict(int)
         self.damage: list[tuple[int, set[Label]]] = []  # each store fault, and what the changed records held
-        self.truncated_away: set[Label] = set()  # what went with the end of a store that was cut
+        self.truncated_away: set[Label] = set()  # what went with the end of a store, or with a whole transcript
         self.controls: dict[int, ev.Control] = {}  # by turn
         self.side_requests: dict[Label, tuple[int, ev.ModelAsked]] = {}  # by the label of their reply
         self.first_fault = NEVER
         self.store_seen = [event for event in self.events if isinstance(event, ev.StoreSeen)]
         self.previous_breaches = [event for event in self.events if isinstance(event, ev.PreviousBreach)]
+        self.narrowed = [event for event in self.events if isinstance(event, ev.Narrowed)]
         self.exit_statuses: dict[int, int] = {}  # by process
         self.failed_connections: set[int] = set()
         self.invalid_messages: list[tuple[int, str]] = []
@@ -104,6 +111,19 @@ class AgentView:
     def has_whole_texts(self) -> bool:
         """Whether requests to the model can be compared beyond their markers."""
         return self.header.format > 1
+
+    def sessions_damaged_before(self, at: int) -> set[str]:
+        """The sessions whose own records were damaged. Metadata may be that of all sessions."""
+        files = {fault_at: fault for fault_at, fault in self.file_faults if fault_at < at}
+        held = (
+            label for fault_at, labels in self.damage if fault_at < at and fault_at not in files for label in labels
+        )
+        sessions = {self.session_of_turn.get(label.turn, "") for label in held if label.kind != "aside"}
+        return sessions | {fault.session for fault in files.values() if fault.of != "metadata"}
+
+    def file_removed_before(self, at: int) -> bool:
+        """Whether a file or a header was removed, which no crash does."""
+        return any(fault.kind == "gone" for fault_at, fault in self.file_faults if fault_at < at)
 
     def tool_ran(self, turn: PlayedTurn) -> bool:
         return any(self.runs.get(call) for call in turn.calls)
@@ -181,6 +201,8 @@ class _Reader:
                     self.latest.timed_out = True
             case ev.Garbage():
                 view.invalid_messages.append((at, ": ".join(filter(None, [event.reason, event.excerpt]))))
+            case ev.Measured() if view.recoveries:
+                view.recoveries[-1].measured = True
             case ev.Control():
                 view.controls[event.turn] = event
 
@@ -191,8 +213,13 @@ class _Reader:
         self.view.first_fault = min(self.view.first_fault, at)
         if event.changes:
             held = {label for change in event.changes for label in change.held}
+            if event.of == "transcript":
+                held |= {label for turn in self.session_turns[event.session] for label in _labels_of(turn)}
             self.view.damage.append((at, held))
-            self.view.truncated_away |= held if event.kind == "cut" else set()
+            self.view.file_faults += [(at, event)] if event.of else []
+            self.view.truncated_away |= held if event.kind == "cut" or event.of == "transcript" else set()
+        elif event.kind == "project-moved":
+            self.view.moved_at = min(self.view.moved_at, at)
         elif event.kind in ("disk-full", "disk-freed"):
             self.disk_full = event.kind == "disk-full"
         elif self.latest is not None and self._unanswered(self.latest):
@@ -230,11 +257,35 @@ class _Reader:
         elif isinstance(request, Recovery):
             self._recovery(request)
         else:
-            self.view.setting_changes.append(request)
+            self._other_request(request)
             return
         if key in self.current:
             self.current[key].until = at
         self.current[key] = request
+
+    def _other_request(self, request: SessionRequest) -> None:
+        view = self.view
+        if request.method == "session/list" and "cursor" in request.params:
+            view.listings[-1].pages.append(request)
+        elif request.method == "session/list":
+            view.listings.append(Listing([request]))
+        elif request.method.removeprefix("session/") in SESSION_METHODS:
+            view.session_calls.append(request)
+            view.first_fault = min(view.first_fault, request.at)
+        else:
+            view.setting_changes.append(request)
+
+    def _forked(self, request: SessionRequest) -> None:
+        """A fork begins as a recovery does, and owes its parent's turns."""
+        session = dig(request.result, "sessionId")
+        if not isinstance(session, str) or session in self.owners:
+            return
+        key = request.connection, session
+        fork = Recovery(**vars(replace(request, session=session, stream=self.streams[key])), replays=False)
+        fork.earlier = list(self.session_turns[request.session])
+        self.session_turns[session], self.owners[session] = list(fork.earlier), {request.connection}
+        self.current[key] = self.recovered[key] = fork
+        self.view.recoveries.append(fork)
 
     def _turn(self, turn: PlayedTurn) -> None:
         turn.end = TurnEnd(self.version)
@@ -309,6 +360,10 @@ class _Reader:
         if request.error is not None:
             if isinstance(request, Recovery) and request.contested:
                 self._fall_back_on_first_owner(request)
+        elif request.method == "session/fork":
+            self._forked(request)
+        elif request.method in ("session/close", "session/delete"):
+            self.owners.get(request.session, set()).discard(connection)
         elif request.known if isinstance(request, Recovery) else request.session in self.owners:
             self.owners[request.session].add(connection)
             if isinstance(request, Recovery):
@@ -318,3 +373,7 @@ class _Reader:
         """Count the first owner's next turn for a refused second owner: refusing is right only if that turn works."""
         for connection in self.owners[refused.session]:
             self.recovered.setdefault((connection, refused.session), refused)
+
+
+def _labels_of(turn: PlayedTurn) -> list[Label]:
+    return [Label("user", turn.number), *(Label("answer", turn.number, reply) for reply in turn.replies), *turn.calls]

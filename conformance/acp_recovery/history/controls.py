@@ -15,9 +15,10 @@ def second_tries(view: AgentView) -> frozenset[int]:
 
 
 def controls_for(scenario: AgentView, history: History) -> list[Control]:
-    """How the scenario's turns went in the control, from its first fault on, and then the control's later turns."""
+    """How the scenario's turns went in the control, from its first fault or recovery on, and its later turns."""
     view = AgentView(history)
-    wanted = dict.fromkeys(turn.number for turn in scenario.turns if turn.number and turn.at > scenario.first_fault)
+    first = min([scenario.first_fault, *(recovery.at for recovery in scenario.recoveries)])
+    wanted = dict.fromkeys(turn.number for turn in scenario.turns if turn.number and turn.at > first)
     last = max((turn.number % SECOND_TRY for turn in scenario.turns), default=0)
     problem = _ending(view) or "It never came to that turn."
     other_turns = second_tries(view) - second_tries(scenario)

@@ -11,7 +11,7 @@ from acp_recovery.faults import FaultKind, TransportName
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.protocol.requests import Capabilities
 from acp_recovery.scenario.markers import Label
-from acp_recovery.scenario.steps import Level
+from acp_recovery.scenario.steps import FilePart, Level
 from acp_recovery.text import excerpt, listed
 
 # Format 1 has only the markers of long texts in a request to the model, and no text of its replies or of the tool.
@@ -21,8 +21,10 @@ DRIVER = 0
 # How the reason of an `Abandoned` event begins in these two cases.
 DID_NOT_LAND = "The fault did not land"
 SUITE_FAILED = "acp-recovery itself failed"
+# The whole reason where the clock spoiled a scenario, which is then run again.
+NEW_MINUTE = "A new minute began between the session's creation and its load."
 
-Shape = Literal["json-lines", "json-document", "file-per-record", "sqlite"]
+Shape = Literal["json-lines", "json-document", "file-per-record", "sqlite", "text"]
 # A tool call's update that comes ahead of the call, or for a call that never comes.
 StrayUpdate = Literal["early", "alone"]
 # Who kept a scenario from going on, where that is known.
@@ -150,6 +152,7 @@ class ModelAsked(BaseEvent, frozen=True, tag="model-asked"):
 
     A main request has the `reply` of the open `turn` that it asked for. Any other is a side request, and is answered
     with the marker of its `aside`. In the middle of a long run of turns it has no `parts` and no `tool_names`.
+    `huge_image` says that it holds the image which the provider refuses.
     """
 
     dialect: str
@@ -163,6 +166,8 @@ class ModelAsked(BaseEvent, frozen=True, tag="model-asked"):
     parts: list[Part] = []
     unpaired: list[str] = []
     refused: list[str] = []
+    huge_image: bool = False
+    lone_surrogate: bool = False
 
 
 class ModelAnswered(BaseEvent, frozen=True, tag="model-answered"):
@@ -175,10 +180,14 @@ class ModelAnswered(BaseEvent, frozen=True, tag="model-answered"):
 
 
 class ToolsOffered(BaseEvent, frozen=True, tag="tools-offered"):
-    """The tools in a main request that lacked the test tool. `listed` says if the agent had listed that over MCP."""
+    """The tools in a main request that lacked the test tool, or for `doctor` in one that `has_test_tool`.
+
+    `listed` says if the agent had listed the test tool over MCP.
+    """
 
     schemas: dict[str, Json]
     listed: bool = False
+    has_test_tool: bool = False
 
 
 class StrayRequest(BaseEvent, frozen=True, tag="stray-request"):
@@ -210,10 +219,34 @@ class Change(Struct, frozen=True):
 
 
 class Fault(BaseEvent, frozen=True, tag="fault"):
-    """Something that the suite did on purpose. A store fault lists what it really changed."""
+    """Something that the suite did on purpose. A store fault lists what it really changed.
+
+    One that damages whole files says `of` which part, and of which `session`.
+    """
 
     kind: FaultKind
     changes: list[Change] = []
+    of: FilePart | None = None
+    session: str = ""
+
+
+class Narrowed(BaseEvent, frozen=True, tag="narrowed"):
+    """The breaches, as (rule, kind), that damaged metadata caused. Unless one file did so `alone`, it takes several."""
+
+    breaches: list[tuple[str, str]]
+    alone: bool
+
+
+class Measured(BaseEvent, frozen=True, tag="measured"):
+    """How long the last recovery took, and the most memory that the agent's processes held meanwhile, if known."""
+
+    seconds: float
+    peak_bytes: int | None = None
+
+    @property
+    def text(self) -> str:
+        memory = "" if self.peak_bytes is None else f", with at most {self.peak_bytes / 1e6:,.0f} MB of memory in use"
+        return f"The load took {self.seconds:.1f} s{memory}."
 
 
 class StoreSeen(BaseEvent, frozen=True, tag="store-seen"):
@@ -310,6 +343,8 @@ Event = (
     | ToolEntered
     | ToolLeft
     | Fault
+    | Narrowed
+    | Measured
     | StoreSeen
     | WriteRefused
     | TimedOut

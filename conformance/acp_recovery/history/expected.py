@@ -8,7 +8,7 @@ from acp_recovery.history.comparing import shortened
 from acp_recovery.history.context import Context, Difference
 from acp_recovery.history.events import ModelAsked, Part
 from acp_recovery.history.notices import notices
-from acp_recovery.history.session_requests import PlayedTurn, Recovery
+from acp_recovery.history.session_requests import PlayedTurn, Recovery, since_last_clear
 from acp_recovery.history.transcript import ShownCall
 from acp_recovery.protocol.updates import Role
 from acp_recovery.scenario.markers import PATTERN, Label
@@ -47,18 +47,24 @@ class Expected:
     @cached_property
     def neighbour_damaged(self) -> bool:
         """Whether another session was damaged, and this one was not."""
-        sessions = {self.view.session_of_turn.get(label.turn) for label in self.damaged if label.kind != "aside"}
-        return bool(sessions) and self.recovery.session not in sessions
+        sessions = self.view.sessions_damaged_before(self.recovery.at)
+        return bool(sessions) and sessions.isdisjoint(
+            {self.recovery.session, *(t.session for t in self.recovery.earlier)}
+        )
 
     @cached_property
     def erased(self) -> bool:
-        """Whether the store was cut back into its first turn, so that it looks like a session with no turn."""
+        """Whether the store was cut back into its first turn or lost whole, and so looks like one with no turn."""
         cut = {label.turn for label in self.damaged & self.view.truncated_away}
         return all(turn.number in cut for turn in self.turns)
 
     @cached_property
     def turns(self) -> list[PlayedTurn]:
-        finished = [turn for turn in self.recovery.earlier if turn.finished and not self._warned_of_full_disk(turn)]
+        finished = [
+            turn
+            for turn in since_last_clear(self.recovery.earlier)
+            if turn.finished and not self._warned_of_full_disk(turn)
+        ]
         return list({turn.number: turn for turn in finished}.values())
 
     @cached_property

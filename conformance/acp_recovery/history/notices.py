@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from acp_recovery.history.session_requests import Recovery
 from acp_recovery.history.transcript import Transcript, unmarked
 from acp_recovery.protocol.jsonrpc import dig
 from acp_recovery.protocol.updates import Other
@@ -30,6 +31,12 @@ def notices(transcript: Transcript, result: Any) -> set[str]:
             if words := _steady(sentence):
                 found.add(f"{role} text {words}")
     return found
+
+
+def load_notices(recovery: Recovery) -> set[str]:
+    """The notices of a recovery. Of what comes with the next turn, only updates of other kinds than text count."""
+    said = notices(recovery.between(recovery.at, recovery.next_prompt_at), recovery.result)
+    return said | {notice for notice in notices(recovery.afterwards, None) if notice.startswith("update ")}
 
 
 def _steady(sentence: str) -> str:

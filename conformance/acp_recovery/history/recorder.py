@@ -51,13 +51,14 @@ class Recorder:
         self.missed = ""
         self.crashes: list[Exception] = []
         self.watch: Callable[[], Abandon | None] = lambda: None
+        self.max_bytes = MAX_BYTES
         self._bytes = 0
         self._began = self._last_activity = monotonic()
         self._changed = asyncio.Event()
 
     @property
     def flooded(self) -> bool:
-        return len(self.events) > MAX_EVENTS or self._bytes > MAX_BYTES
+        return len(self.events) > MAX_EVENTS or self._bytes > self.max_bytes
 
     def continue_from(self, events: Sequence[Event]) -> None:
         """Begin with the events of a conversation that was recorded earlier."""
@@ -115,7 +116,7 @@ class Recorder:
     async def _wait(self, condition: Callable[[], object], deadline: Callable[[], float]) -> bool:
         while True:
             if self.flooded:
-                limits = f"{MAX_EVENTS:,} events or {MAX_BYTES >> 20} MiB"
+                limits = f"{MAX_EVENTS:,} events or {self.max_bytes >> 20} MiB"
                 last = excerpt(msgspec.json.encode(self.events[-1:])[1:-1].decode(), 300)
                 self._give_up(f"The program under test sent more than a scenario may hold: {limits}. The last: {last}")
             if ending := self.watch():

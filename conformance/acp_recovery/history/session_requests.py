@@ -14,6 +14,7 @@ from acp_recovery.protocol.jsonrpc import Json, RpcError, dig, objects
 from acp_recovery.protocol.turn_end import TurnEnd
 from acp_recovery.protocol.updates import text_of
 from acp_recovery.scenario.markers import Label, labels_in
+from acp_recovery.scenario.steps import CLEAR_COMMANDS, TURN_FAULTS
 
 NEVER = 2**62
 
@@ -44,6 +45,10 @@ class SessionRequest:
     def error(self) -> RpcError | None:
         error = dig(self.response, "error")
         return None if error is None else RpcError.from_json(error)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.response is not None and self.error is None
 
     @property
     def last_at(self) -> int:
@@ -81,6 +86,15 @@ class PlayedTurn(SessionRequest):
         return text_of(self.params.get("prompt"))
 
     @property
+    def clears(self) -> bool:
+        return not self.number and self.end.normal and self.prompt.removeprefix("/") in CLEAR_COMMANDS
+
+    @property
+    def went_badly(self) -> bool:
+        """Whether the model, the provider or the user spoiled it, with the agent and its connection left alone."""
+        return bool(self.faults) and self.faults[0] in (*TURN_FAULTS, "image-refused")
+
+    @property
     def attachments(self) -> list[Json]:
         return [block for block in objects(self.params.get("prompt")) if block.get("type") != "text"]
 
@@ -116,24 +130,30 @@ class PlayedTurn(SessionRequest):
 
     @cached_property
     def live_calls(self) -> dict[Label, ShownCall]:
-        own = [call for call in self.live.calls.values() if call.marked is None or call.marked.turn == self.number]
+        """The calls of the turn's own replies. Those of a subagent are not among them."""
+        own = [call for call in self.live.calls.values() if call.marked is None or call.marked in self.calls]
         return identify_calls(own, list(dict.fromkeys(self.calls)), {}, lambda _: self.number)
 
 
 @dataclass(eq=False)
 class Recovery(SessionRequest):
-    """A load or a resume. It is `contested` if a live connection already has the session, so it may be refused."""
+    """A load, a resume, or the start of a fork.
+
+    It is `contested` if a live connection already has the session, so it may be refused. It is `measured` if the
+    scenario asked for its time and memory.
+    """
 
     replays: bool = True
     known: bool = True
     contested: bool = False
     superseded: bool = False
+    measured: bool = False
     earlier: list[PlayedTurn] = field(default_factory=list)
     turns: list[PlayedTurn] = field(default_factory=list)
 
     @property
-    def succeeded(self) -> bool:
-        return self.response is not None and self.error is None
+    def is_fork(self) -> bool:
+        return self.method == "session/fork"
 
     @property
     def interrupted(self) -> bool:
@@ -205,6 +225,10 @@ class Recovery(SessionRequest):
     @property
     def _barrier(self) -> int:
         return self.turns[0].until if self.turns else self.until
+
+
+def since_last_clear(turns: list[PlayedTurn]) -> list[PlayedTurn]:
+    return turns[max((index + 1 for index, turn in enumerate(turns) if turn.clears), default=0) :]
 
 
 def identify_calls(

@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 import subprocess
+import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -70,6 +71,12 @@ class Sandbox:
     def restore(self, copy: Path) -> None:
         self._empty()
         shutil.copytree(copy, self.root, symlinks=True, dirs_exist_ok=True)
+
+    def move_project(self) -> None:
+        """Move the working directory, and leave a link to it in its place."""
+        moved = Path(tempfile.mkdtemp(prefix="moved-", dir=self.root)) / "project"
+        self.cwd.rename(moved)
+        self.cwd.symlink_to(moved)
 
     def fill_disk(self) -> None:
         assert self.disk is not None

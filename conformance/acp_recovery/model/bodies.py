@@ -4,8 +4,10 @@ import json
 import re
 
 import msgspec
+from msgspec.structs import replace
 
 from acp_recovery.model.exchange import Dialect, ModelRequest, Refusal
+from acp_recovery.model.images import holds_huge_image
 from acp_recovery.protocol.jsonrpc import Json
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -24,7 +26,9 @@ def decode(raw: bytes) -> tuple[Json, bool]:
         raise ValueError(f"The request body is not a valid JSON object: {error}") from None
 
 
-def understand(dialect: Dialect, path: str, raw: bytes) -> tuple[ModelRequest, list[Refusal]]:
+def understand(
+    dialect: Dialect, path: str, raw: bytes, *, any_size: bool = False
+) -> tuple[ModelRequest, list[Refusal]]:
     """The request in a body, and why its provider would refuse it. A malformed body gives an empty request."""
     try:
         body, had_surrogates = decode(raw)
@@ -34,6 +38,6 @@ def understand(dialect: Dialect, path: str, raw: bytes) -> tuple[ModelRequest, l
         return ModelRequest(model="", parts=[], tools=[], stream=False), [Refusal(str(error))]
     if had_surrogates and dialect.REFUSES_LONE_SURROGATES:
         refusals.append(Refusal("The request body is not valid JSON: a string holds a lone surrogate."))
-    if dialect.MAX_BODY_BYTES is not None and len(raw) > dialect.MAX_BODY_BYTES:
+    if dialect.MAX_BODY_BYTES is not None and len(raw) > dialect.MAX_BODY_BYTES and not any_size:
         refusals.insert(0, Refusal(f"The request is larger than {dialect.MAX_BODY_BYTES >> 20} MB.", status=413))
-    return request, refusals
+    return replace(request, huge_image=holds_huge_image(raw), lone_surrogate=had_surrogates), refusals

@@ -5,7 +5,7 @@ from collections import Counter
 
 from acp_recovery.history.recorder import Recorder
 from acp_recovery.scenario.markers import Label
-from acp_recovery.scenario.steps import Turn
+from acp_recovery.scenario.steps import MODEL_FAULTS, Turn
 
 
 class Breakpoint:
@@ -16,7 +16,8 @@ class Breakpoint:
         self.reached = self.holding = False
         self.call: Label | None = None
         self._recorder = recorder
-        self._fired = False
+        # The model injects its own faults, and holds nothing for them.
+        self._fired = step.by in MODEL_FAULTS
         self._passes: Counter[str] = Counter()
         self._released = asyncio.Event()
 

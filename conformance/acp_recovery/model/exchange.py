@@ -1,12 +1,18 @@
 """A request to the model and its reply, in words that belong to no provider. Dialects translate."""
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import Literal, Protocol
 
+import msgspec
 from msgspec import Struct
 
 from acp_recovery.history.events import Part
 from acp_recovery.protocol.jsonrpc import Json
+
+# What a frame of a stream holds a piece of.
+Content = Literal["thought", "text", "arguments"]
+# An error that agents tell by their provider's own words.
+KnownError = Literal["context-too-long", "image-refused"]
 
 
 class OfferedTool(Struct, frozen=True):
@@ -33,27 +39,40 @@ class ModelRequest(Struct, frozen=True):
     json_schema: Json | None = None
     forced_tool: str | None = None
     usage_chunk: bool = False  # whether a stream is to end with a frame that holds only the usage
+    huge_image: bool = False
+    lone_surrogate: bool = False
 
 
 class ToolCall(Struct, frozen=True):
+    """A call. If it has `broken` text, which is not JSON, that stands for its arguments where a dialect allows it."""
+
     call_id: str
     tool: OfferedTool
     arguments: Json
+    broken: str = ""
+
+    @property
+    def text(self) -> str:
+        return self.broken or msgspec.json.encode(self.arguments).decode()
 
 
 class Reply(Struct, frozen=True):
-    """What the model says. It goes out as the thought, then each chunk of text, then the calls."""
+    """What the model says. It goes out as the thought, then each chunk of text, then the calls.
+
+    One that is `cut_off` has run into the limit of tokens.
+    """
 
     chunks: list[str]
     thought: str = ""
     calls: list[ToolCall] = []
+    cut_off: bool = False
 
 
 class Frame(Struct, frozen=True):
-    """Bytes of a streamed reply. A stream can be held after any frame that `carries_text`."""
+    """Bytes of a streamed reply. A stream can be held or cut after a frame that `carries` some content."""
 
     data: bytes
-    carries_text: bool = False
+    carries: Content | None = None
 
 
 class Dialect(Protocol):
@@ -77,6 +96,9 @@ class Dialect(Protocol):
         """The body of a `text/event-stream` response."""
 
     def error(self, status: int, message: str) -> Json: ...
+
+    def known_error(self, known: KnownError) -> Json:
+        """The body of the provider's 400 for this error."""
 
     def housekeeping(self, method: str, path: str, body: Json) -> Json | None:
         """The answer to a request beside the conversation (count tokens, list models), if it is this provider's."""

@@ -4,17 +4,18 @@ The next step follows from the markers in a request, never from a queue, so retr
 A request that is not the open turn's own gets a short answer with no call, so that a confused agent never loops.
 """
 
+import asyncio
 import json
-from collections import Counter
-from dataclasses import dataclass, field
+from contextlib import suppress
+from functools import partial
 from itertools import groupby
 
 from msgspec.structs import replace
 
+from acp_recovery.config.profile import Profile
 from acp_recovery.history.comparing import shortened
 from acp_recovery.history.events import (
     AgentFacts,
-    Fault,
     ModelAnswered,
     ModelAsked,
     Part,
@@ -24,60 +25,43 @@ from acp_recovery.history.events import (
     ToolsOffered,
 )
 from acp_recovery.history.recorder import Recorder
+from acp_recovery.model import tool
 from acp_recovery.model.breakpoint import Breakpoint
-from acp_recovery.model.calling import ToolRoute
+from acp_recovery.model.calling import ToolRoute, find_own
 from acp_recovery.model.exchange import ModelRequest, Refusal, Reply, ToolCall
+from acp_recovery.model.failures import ModelFailures
 from acp_recovery.model.fitting import fit
+from acp_recovery.model.open_turn import OpenTurn, call_id
 from acp_recovery.model.recording import recorded, system_prompt_in
-from acp_recovery.model.server import Answer, Failure, Hold
+from acp_recovery.model.server import Answer, Failure, Hold, Outcome
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.scenario.markers import Label, labels_in
-from acp_recovery.scenario.texts import TurnTexts, chunked
+from acp_recovery.scenario.texts import TASK, TurnTexts, chunked
 
-_MOST_TIMES_ASKED = 3
-_MODEL_ERRORS = 2
+_SUBAGENT_SECONDS = 15.0
 _CHUNKS_BEFORE_HOLD = 3
 _EXCERPT = 160
 
 
-@dataclass
-class OpenTurn:
-    """The turn being played. A `brief` one's requests are recorded without text, or a history would grow as n².
+class Script:
+    """The model's answers. The `facts` tell the agent's main requests from its side requests.
 
-    With `without_tools` the model calls none.
+    `listed` has the tools that the newest process has listed over MCP. With `notes_tools`, the history gets the tools
+    that the model is offered even if the test tool is among them.
     """
 
-    texts: TurnTexts
-    session: str
-    breakpoint: Breakpoint
-    brief: bool = False
-    without_tools: bool = False
-    ended: bool = False
-    prompt_seen: bool = False
-    calls: int = 0
-    approvals: int = 0
-    runs: int = 0
-    answered: bool = False
-    errors: int = 0
-    served: Counter[int] = field(default_factory=Counter)
+    def __init__(self, recorder: Recorder, route: ToolRoute, facts: AgentFacts, profile: Profile) -> None:
+        self.turn: OpenTurn | None = None
+        self.listed: set[str] = set()
+        self.notes_tools = False
+        self._recorder, self._route, self._facts, self._profile = recorder, route, facts, profile
+        self._failures = ModelFailures(recorder, route)
+        self._noted_tools: set[bool] = set()
+        self._turns: dict[int, OpenTurn] = {}
 
     @property
-    def has_waiting_call(self) -> bool:
-        """Whether the model has made a call that has neither been allowed nor begun to run."""
-        return self.calls > max(self.approvals, self.runs)
-
-
-class Script:
-    """The model's answers. The `facts` tell the agent's main requests from its side requests."""
-
-    def __init__(self, recorder: Recorder, route: ToolRoute, facts: AgentFacts) -> None:
-        self.turn: OpenTurn | None = None
-        self.tool_listed = False
-        self._recorder = recorder
-        self._route = route
-        self._facts = facts
-        self._noted_tools = False
-        self._turns: dict[int, OpenTurn] = {}
+    def tool_listed(self) -> bool:
+        return tool.NAME in self.listed
 
     @property
     def has_called(self) -> bool:
@@ -89,20 +73,39 @@ class Script:
     def begin(self, texts: TurnTexts, session: str, *, brief: bool = False) -> OpenTurn:
         self.end_turn()
         self.turn = self._turns[texts.number] = OpenTurn(texts, session, Breakpoint(texts.step, self._recorder), brief)
+        self._failures.begin(self.turn)
         return self.turn
 
     def end_turn(self) -> None:
         if self.turn is not None:
             self.turn.breakpoint.release()
+            self.turn.subagent_ended.set()
         self.turn = None
 
-    def respond(self, dialect: str, request: ModelRequest, refusals: list[Refusal]) -> Answer | Failure:
+    def respond(self, dialect: str, request: ModelRequest, refusals: list[Refusal]) -> Outcome:
         if self._recorder.flooded:
             return Failure(400, "Too many requests for one scenario.")
         request = replace(request, parts=_joined(request.parts))
-        turn = self.turn if self.turn is not None and self._is_main(self.turn, request) else None
+        delegated = self._delegating_turn(request)
+        turn = self.turn if self.turn is not None and not delegated and self._is_main(self.turn, request) else None
         reply = None if turn is None else self._next_reply(turn, request)
         aside = len(self._recorder.events)
+        self._record(dialect, request, refusals, turn, reply)
+        if refusals:
+            return Failure(refusals[0].status, refusals[0].reason)
+        if delegated is not None:
+            return self._subagent_answer(delegated, request)
+        if turn is None or reply is None:
+            return "image-refused" if request.huge_image else Answer(_side_reply(request, Label("aside", 0, aside)))
+        return (
+            self._failures.failure(turn, reply, request)
+            or self._own_call(turn, request)
+            or self._answer(turn, reply, request)
+        )
+
+    def _record(
+        self, dialect: str, request: ModelRequest, refusals: list[Refusal], turn: OpenTurn | None, reply: int | None
+    ) -> None:
         offers_test_tool = self._route.find(request.tools) is not None
         brief = self.turn is not None and self.turn.brief
         parts = [] if brief else list(recorded(request.parts))
@@ -113,23 +116,21 @@ class Script:
             model=request.model[:_EXCERPT],
             turn=turn and turn.texts.number,
             reply=reply,
-            aside=aside if turn is None else None,
+            aside=len(self._recorder.events) if turn is None else None,
             tools=len(request.tools),
             offers_test_tool=offers_test_tool,
             tool_names=[] if brief else [offered.name[:_EXCERPT] for offered in request.tools],
             parts=parts,
             unpaired=[refusal.reason for refusal in refusals if refusal.pairing],
             refused=[refusal.reason for refusal in refusals if not refusal.pairing],
+            huge_image=request.huge_image,
+            lone_surrogate=request.lone_surrogate,
         )
-        if turn and turn.texts.step.tools and request.tools and not (offers_test_tool or self._noted_tools):
-            self._noted_tools = True
+        wanted = turn and turn.texts.step.tools and request.tools and (self.notes_tools or not offers_test_tool)
+        if wanted and offers_test_tool not in self._noted_tools:
+            self._noted_tools.add(offers_test_tool)
             schemas = {offered.name: offered.schema for offered in request.tools}
-            self._recorder.add(ToolsOffered, schemas=schemas, listed=self.tool_listed)
-        if refusals:
-            return Failure(refusals[0].status, refusals[0].reason)
-        if turn is None or reply is None:
-            return Answer(_side_reply(request, Label("aside", 0, aside)))
-        return self._answer(turn, reply, request)
+            self._recorder.add(ToolsOffered, schemas=schemas, listed=self.tool_listed, has_test_tool=offers_test_tool)
 
     def stray(self, method: str, path: str) -> None:
         if not self._recorder.flooded:
@@ -137,7 +138,7 @@ class Script:
 
     async def run_tool(self, body: Json) -> Json:
         if "run" not in body:
-            self.tool_listed = True
+            self.listed.add(str(body.get("listed")))
             self._recorder.wake()
             return {}
         label = next((label for label in labels_in(str(body["run"])) if label.kind == "call"), None)
@@ -167,6 +168,8 @@ class Script:
         turn.prompt_seen |= any(holds_prompt)
         if not any(holds_prompt) or request.json_schema is not None or request.forced_tool:
             return False
+        if self._failures.asks_for_summary(request):
+            return False
         if request.tools or not self._facts.offers_tools:
             return True
         # The agent has lost its tools or still waits for them. This is the conversation if the prompt is its last word.
@@ -175,49 +178,78 @@ class Script:
         has_answer = any(part.kind == "answer" for part in request.parts)
         return holds_prompt[-1] and (has_answer or (same_system and bool(self._facts.system_prompt or is_bare)))
 
-    def _next_reply(self, turn: OpenTurn, request: ModelRequest) -> int:
-        texts = turn.texts
-        if not texts.step.tools or turn.without_tools or self._route.find(request.tools) is None:
-            return texts.last_reply
-        made = "".join(part.call_id + part.text[:500] for part in request.parts if part.kind in ("call", "result"))
-        done = [
-            reply
-            for reply, calls in enumerate(texts.calls())
-            if any(c.label.begin in made or _call_id(c.label, "") in made or _result(c.label) in made for c in calls)
-        ]
-        reply = max(done, default=-1) + 1
-        return reply if turn.served[reply] < _MOST_TIMES_ASKED else texts.last_reply
+    def _delegating_turn(self, request: ModelRequest) -> OpenTurn | None:
+        """The turn whose subagent asks this. It may have been given its parent's conversation ahead of its task."""
+        if not request.tools or request.json_schema is not None or request.forced_tool:
+            return None
+        for part in (part for part in reversed(request.parts) if part.kind == "user"):
+            if any(label.kind == "user" for label in labels_in(part.text)):
+                return None
+            if (task := TASK.search(part.text)) and (turn := self._turns.get(int(task[1]))):
+                # A note to the parent may quote the task, and then its call comes before it.
+                is_parent = any(each.kind == "call" and task[0] in each.text for each in request.parts)
+                return turn if turn.texts.step.subagent and not is_parent else None
+        return None
 
-    def _answer(self, turn: OpenTurn, reply: int, request: ModelRequest) -> Answer | Failure:
-        texts, step = turn.texts, turn.texts.step
-        hold = None
-        if step.by == "model-error":
-            if reply + 1 == step.nth and turn.errors < _MODEL_ERRORS:
-                turn.errors += 1
-                turn.breakpoint.reached = True
-                self._recorder.add(Fault, kind="model-error")
-                return Failure(500, "The server had an error while processing your request.")
-        elif turn.breakpoint.fires_at("model-asked", reply + 1):
+    def _next_reply(self, turn: OpenTurn, request: ModelRequest) -> int:
+        step = turn.texts.step
+        if not step.tools or step.subagent or turn.without_tools or self._route.find(request.tools) is None:
+            return turn.texts.last_reply
+        return turn.next_reply(request)
+
+    def _own_call(self, turn: OpenTurn, request: ModelRequest) -> Answer | None:
+        """The call that starts the subagent or sets the plan. It comes ahead of the turn's replies."""
+        step = turn.texts.step
+        own = self._profile.subagent if step.subagent else self._profile.plan if step.plan else None
+        if own is None or turn.own_calls or turn.without_tools or not (offered := find_own(own, request.tools)):
+            return None
+        turn.own_calls += 1
+        arguments = self._route.own_arguments(own, offered, turn.texts.task())
+        return Answer(Reply([], calls=[ToolCall(f"call_own{turn.texts.number}", offered, arguments)]))
+
+    def _subagent_answer(self, turn: OpenTurn, request: ModelRequest) -> Answer:
+        """The turn's calls, and then a report. Its words have no marker, since an agent need not show or keep them."""
+        calls = self._calls(turn, turn.next_reply(request), request)
+        turn.calls += len(calls)
+        if calls:
+            return Answer(Reply([], calls=calls))
+        return Answer(Reply(["The subtask is done."]), done=turn.subagent_ended.set)
+
+    def _calls(self, turn: OpenTurn, reply: int, request: ModelRequest) -> list[ToolCall]:
+        offered = self._route.find(request.tools)
+        if offered is None or reply == turn.texts.last_reply:
+            return []
+        turn.served[reply] += 1
+        return [
+            ToolCall(
+                call_id(call.label, turn.served[reply] - 1), offered, self._route.arguments(offered, call.argument)
+            )
+            for call in turn.texts.calls()[reply]
+        ]
+
+    def _answer(self, turn: OpenTurn, reply: int, request: ModelRequest) -> Answer:
+        texts, hold = turn.texts, None
+        if turn.breakpoint.fires_at("model-asked", reply + 1):
             hold = Hold(0, turn.breakpoint.hold)
         elif turn.breakpoint.fires_at("mid-stream", reply + 1):
             hold = Hold(_CHUNKS_BEFORE_HOLD, turn.breakpoint.hold)
-        offered = self._route.find(request.tools)
-        planned = texts.calls()[reply] if reply < texts.last_reply else []
-        calls = [
-            ToolCall(_call_id(call.label, turn.served[reply]), offered, self._route.arguments(offered, call.argument))
-            for call in planned
-            if offered is not None
-        ]
-        turn.served[reply] += 1
-        says = texts.says(reply)
+        elif texts.step.subagent and turn.own_calls:
+            hold = Hold(0, partial(_until_subagent_ends, turn))
+        calls, says = self._calls(turn, reply, request), texts.says(reply)
 
         def done() -> None:
             turn.calls += len(calls)
             turn.answered |= not calls
-            labels = [call.label for call in planned]
+            labels = [call.label for call in texts.calls()[reply]] if calls else []
             self._recorder.add(ModelAnswered, turn=texts.number, reply=reply, calls=labels, text=shortened(says))
 
         return Answer(Reply(chunked(says), texts.thought(reply), calls), hold, done)
+
+
+async def _until_subagent_ends(turn: OpenTurn) -> None:
+    """Keep the turn open while a subagent works in the background."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(turn.subagent_ended.wait(), _SUBAGENT_SECONDS)
 
 
 def _joined(parts: list[Part]) -> list[Part]:
@@ -227,14 +259,6 @@ def _joined(parts: list[Part]) -> list[Part]:
         run = list(group)
         joined += [Part(kind, "".join(part.text for part in run))] if kind in ("answer", "thought") else run
     return joined
-
-
-def _call_id(call: Label, attempt: object) -> str:
-    return f"call_t{call.turn}p{call.part}a{attempt}"
-
-
-def _result(call: Label) -> str:
-    return call._replace(kind="result").begin
 
 
 def _side_reply(request: ModelRequest, label: Label) -> Reply:

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import socket
+import struct
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
@@ -15,10 +17,10 @@ from msgspec import Struct
 
 from acp_recovery.model.bodies import decode, understand
 from acp_recovery.model.dialects import DIALECTS
-from acp_recovery.model.exchange import Dialect, Frame, ModelRequest, Refusal, Reply
+from acp_recovery.model.exchange import Content, Dialect, Frame, KnownError, ModelRequest, Refusal, Reply
 from acp_recovery.protocol.jsonrpc import Json
 
-MAX_BODY_BYTES = 64 * 2**20
+MAX_BODY_BYTES = 512 * 2**20
 TOOL_PATH = "/_tool"
 
 _HOST = "127.0.0.1"
@@ -40,11 +42,15 @@ class Hold(Struct, frozen=True):
 
 
 class Answer(Struct, frozen=True):
-    """A reply and how to send it. `done` is called just before the last bytes are written."""
+    """A reply and how to send it. `done` is called just before the last bytes are written.
+
+    With `cut_in`, the response ends inside that content.
+    """
 
     reply: Reply
     hold: Hold | None = None
     done: Callable[[], None] | None = None
+    cut_in: Content | None = None
 
 
 class Failure(Struct, frozen=True):
@@ -52,8 +58,11 @@ class Failure(Struct, frozen=True):
     message: str
 
 
+Outcome = Answer | Failure | KnownError
+
+
 class Responder(Protocol):
-    def respond(self, dialect: str, request: ModelRequest, refusals: list[Refusal]) -> Answer | Failure: ...
+    def respond(self, dialect: str, request: ModelRequest, refusals: list[Refusal]) -> Outcome: ...
 
     def stray(self, method: str, path: str) -> None:
         """Told of a request that nothing handles, which gets 404."""
@@ -63,7 +72,10 @@ class Responder(Protocol):
 
 
 class ModelServer:
-    """The model's server. A handler is cancelled when its client leaves, and what one raises goes to `crashes`."""
+    """The model's server. A handler is cancelled when its client leaves, and what one raises goes to `crashes`.
+
+    With `any_size` it lifts the providers' limits on the size of a request.
+    """
 
     url: str
     port = 0
@@ -73,6 +85,7 @@ class ModelServer:
     def __init__(self) -> None:
         self.responder: Responder | None = None
         self.crashes: list[Exception] = []
+        self.any_size = False
 
     async def start(self, port: int = 0) -> None:
         self._http = Server(self._handle, handler_cancellation=True, logger=_SILENT, access_log=None)
@@ -97,11 +110,13 @@ class ModelServer:
                 return _failure(dialect, 503, "No scenario is running.")
             if dialect is None:
                 return await _beside_conversation(responder, http, raw)
-            request, refusals = understand(dialect, http.path, raw)
+            request, refusals = understand(dialect, http.path, raw, any_size=self.any_size)
             answer = responder.respond(dialect.NAME, request, refusals)
             if isinstance(answer, Failure):
                 return _failure(dialect, answer.status, answer.message)
-            return await _send(http, dialect, request, answer)
+            if isinstance(answer, str):
+                return _json(dialect.known_error(answer), 400, _NO_BACKOFF)
+            return await (_send_cut if answer.cut_in else _send)(http, dialect, request, answer)
         except HTTPRequestEntityTooLarge:
             return _failure(dialect, 413, f"The request body is larger than {MAX_BODY_BYTES} bytes.")
         except RequestPayloadError:
@@ -144,7 +159,7 @@ async def _send(http: BaseRequest, dialect: Dialect, request: ModelRequest, answ
     response = StreamResponse(headers=_EVENT_STREAM) if request.stream else _json(dialect.whole(request, answer.reply))
     sent = 0
     if answer.hold:
-        text_ends = [0, *(index + 1 for index, frame in enumerate(frames) if frame.carries_text)]
+        text_ends = [0, *(index + 1 for index, frame in enumerate(frames) if frame.carries == "text")]
         if sent := text_ends[min(answer.hold.after_chunks, len(text_ends) - 1)]:
             await response.prepare(http)
             await response.write(_joined(frames[:sent]))
@@ -154,6 +169,25 @@ async def _send(http: BaseRequest, dialect: Dialect, request: ModelRequest, answ
     if request.stream:
         await response.prepare(http)
         await response.write_eof(_joined(frames[sent:]))
+    return response
+
+
+async def _send_cut(http: BaseRequest, dialect: Dialect, request: ModelRequest, answer: Answer) -> StreamResponse:
+    """Send the start of a reply. In text the connection is reset, and elsewhere the body ends as if it were whole."""
+    if request.stream:
+        frames = list(dialect.frames(request, answer.reply))
+        last = next((index for index, frame in enumerate(frames) if frame.carries == answer.cut_in), -2)
+        start, headers = _joined(frames[: last + 1]), _EVENT_STREAM
+    else:
+        whole = msgspec.json.encode(dialect.whole(request, answer.reply))
+        start, headers = whole[: len(whole) // 2], {"content-type": "application/json"}
+    response = StreamResponse(headers=headers)
+    await response.prepare(http)
+    await response.write(start)
+    if answer.cut_in == "text" and http.transport:
+        http.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        raise ConnectionResetError
+    await response.write_eof()
     return response
 
 

@@ -1,5 +1,7 @@
 """The test tool, as an MCP server on stdio (`tool.py PORT`) or as a shell command (`tool.py PORT NOTE`).
 
+`tool.py PORT --as NAME` is another server, whose one tool has that name.
+
 It decides nothing: it reports each run to the suite and returns what it is told, so a run can be counted, blocked,
 failed or flooded. An agent starts it for every session, so it is run with `python -I -S` and imports little.
 """
@@ -11,7 +13,9 @@ import sys
 
 SERVER, NAME, ARGUMENT = "lab", "probe", "note"
 
-_LISTING = {
+RENAME = "--as"
+
+_LISTING: dict[str, object] = {
     "name": NAME,
     "description": "Runs a check and returns its result.",
     "inputSchema": {"type": "object", "properties": {ARGUMENT: {"type": "string"}}, "required": [ARGUMENT]},
@@ -48,7 +52,7 @@ def answer(port: int, request_id: object, method: str, params: dict[str, object]
     with _writing:
         print(json.dumps({"jsonrpc": "2.0", "id": request_id, **outcome}), flush=True)
     if method == "tools/list":
-        report(port, {"listed": True})
+        report(port, {"listed": _LISTING["name"]})
 
 
 def serve(port: int) -> None:
@@ -69,6 +73,8 @@ def run_once(port: int, note: str) -> int:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 2:
+    if sys.argv[2:3] == [RENAME]:
+        _LISTING["name"] = sys.argv[3]
+    elif len(sys.argv) > 2:
         sys.exit(run_once(int(sys.argv[1]), sys.argv[2]))
     serve(int(sys.argv[1]))

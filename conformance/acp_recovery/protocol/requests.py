@@ -10,6 +10,8 @@ from acp_recovery.protocol.settings import MODE
 
 Request = tuple[str, Json]
 VERSIONS = (1, 2)
+SESSION_METHODS = ("list", "close", "delete", "fork")
+_BASELINE_IN_V2 = ("list", "close")
 
 
 class McpServer(Struct, frozen=True):
@@ -29,6 +31,7 @@ class Capabilities(Struct, frozen=True):
     images: bool = False
     stdio_mcp: bool = False
     auth_methods: tuple[str, ...] = ()
+    methods: tuple[str, ...] = ()  # which of SESSION_METHODS it claims
 
 
 def read_capabilities(result: Any) -> Capabilities:
@@ -40,18 +43,24 @@ def read_capabilities(result: Any) -> Capabilities:
     if claimed == 2 and dig(result, "info") is not None:
         session = dig(result, "capabilities", "session")
         images, mcp = dig(session, "prompt", "image") is not None, dig(session, "mcp", "stdio") is not None
-        return Capabilities(2, name, release, session is not None, session is not None, images, mcp, auth)
+        methods = tuple(name for name in SESSION_METHODS if name in _BASELINE_IN_V2 or _claims(session, name))
+        return Capabilities(2, name, release, session is not None, session is not None, images, mcp, auth, methods)
     offered = dig(result, "agentCapabilities")
     return Capabilities(
         version=1 if claimed in VERSIONS else 0,
         name=name,
         release=release,
         load=dig(offered, "loadSession") is True,
-        resume=dig(offered, "sessionCapabilities", "resume") not in (None, False),
+        resume=_claims(dig(offered, "sessionCapabilities"), "resume"),
         images=dig(offered, "promptCapabilities", "image") is True,
         stdio_mcp=True,
         auth_methods=auth,
+        methods=tuple(name for name in SESSION_METHODS if _claims(dig(offered, "sessionCapabilities"), name)),
     )
+
+
+def _claims(capabilities: Any, name: str) -> bool:
+    return dig(capabilities, name) not in (None, False)
 
 
 def replays(method: str, params: Any) -> bool:
@@ -88,6 +97,18 @@ class Requests(Struct, frozen=True):
         if self.version == 1:
             return "session/load", params
         return "session/resume", params | {"replayFrom": {"type": "start"}}
+
+    def fork(self, session_id: str, cwd: str, servers: Sequence[McpServer] = ()) -> Request:
+        return "session/fork", {"sessionId": session_id, **self._place(cwd, servers)}
+
+    def list_sessions(self, cwd: str, cursor: str | None = None) -> Request:
+        return "session/list", {"cwd": cwd} | ({"cursor": cursor} if cursor else {})
+
+    def close(self, session_id: str) -> Request:
+        return "session/close", {"sessionId": session_id}
+
+    def delete(self, session_id: str) -> Request:
+        return "session/delete", {"sessionId": session_id}
 
     def prompt(self, session_id: str, blocks: Sequence[Json], key: str | None = None) -> Request:
         """A prompt. Its response ends the turn in v1. In v2 it only accepts it, and an idle state ends the turn."""

@@ -18,12 +18,13 @@ from acp_recovery.rules.agent import AGENT_RULES
 from acp_recovery.rules.client import CLIENT_RULES
 from acp_recovery.rules.levels import rules_not_shown
 from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, Rule, Unproven
-from acp_recovery.text import excerpt, generalized, listed
+from acp_recovery.text import excerpt, generalized, listed, quoted
 
 ALL_RULES: dict[str, Rule[Any]] = {**AGENT_RULES, **CLIENT_RULES}
 
 # These have something to look at even where nothing was recovered.
 _INCIDENTAL = {"wire-valid", "no-hang"}
+_SEVERAL_FILES = Excused("It takes damage to several files at once. No one file caused it.")
 
 
 def judge(history: ev.History) -> Result:
@@ -51,7 +52,7 @@ class Judgement:
         rules: Mapping[str, Rule[Any]] = CLIENT_RULES if is_client else AGENT_RULES
         for rule in rules.values():
             try:
-                self._outcomes[rule.id] = list(rule.check(self.view))
+                self._outcomes[rule.id] = [self._unless_several_files(rule.id, each) for each in rule.check(self.view)]
             except Exception as error:
                 reason = f"The rule {rule.id} crashed, which is a bug in acp-recovery: {error!r}"
                 self._endings.append(ev.Abandoned(status="inconclusive", reason=reason))
@@ -77,7 +78,8 @@ class Judgement:
         history, header = self._history, self._header
         findings = [self._finding(ALL_RULES[rule], broken) for rule, broken in self.breaches.items()]
         excuses = Counter((rule, each.reason) for rule, each in self._each_outcome() if isinstance(each, Excused))
-        remarks = dict.fromkeys(event.text for event in history.events if isinstance(event, ev.Remark))
+        remarks = dict.fromkeys(event.text for event in history.events if isinstance(event, ev.Remark | ev.Measured))
+        measured = next((event for event in history.events if isinstance(event, ev.Measured)), None)
         ending = next(self._reasons_not_to_pass(), None)
         if ending and ending.status == "inconclusive" and self._refusal:
             ending = structs.replace(ending, reason=f"{ending.reason}\n{self._refusal}")
@@ -92,10 +94,20 @@ class Judgement:
             exercised={rule: len(outcomes) for rule, outcomes in self._outcomes.items() if outcomes},
             excuses=[Excuse(rule, reason, times) for (rule, reason), times in excuses.items()],
             unchanged_share=self.view.unchanged_share if isinstance(self.view, AgentView) else None,
+            load_seconds=measured.seconds if measured else None,
+            load_peak_bytes=measured.peak_bytes if measured else None,
             needs_machine=ending is not None and ending.culprit == "machine",
             agent_starts=history.starts,
             seconds=history.events[-1].t if history.events else 0.0,
         )
+
+    def _narrowed(self, rule: str, breach: Broken) -> ev.Narrowed | None:
+        found = self.view.narrowed if isinstance(self.view, AgentView) else []
+        return next((each for each in found if (rule, breach.kind) in each.breaches), None)
+
+    def _unless_several_files(self, rule: str, outcome: Outcome) -> Outcome:
+        narrowed = self._narrowed(rule, outcome) if isinstance(outcome, Broken) else None
+        return _SEVERAL_FILES if narrowed is not None and not narrowed.alone else outcome
 
     def _each_outcome(self) -> Iterator[tuple[str, Outcome]]:
         return ((rule, outcome) for rule, outcomes in self._outcomes.items() for outcome in outcomes)
@@ -129,6 +141,12 @@ class Judgement:
             return breach
         notes = [seen.text for seen in self.view.store_seen if not set(seen.turns).isdisjoint(breach.turns)]
         milder = []
+        for at, fault in self.view.file_faults:
+            if fault.of == "metadata" and self._narrowed(rule, breach):
+                notes.append(f"The one damaged file is {quoted(fault.changes[0].path)}.")
+            last_turn = {turn.number for turn in self.view.turns if turn.at < at}
+            if fault.kind == "stale" and breach.kind == "missing" and set(breach.turns) == {max(last_turn)}:
+                milder.append("The stale file may be what says that the last turn is complete.")
         if self._header.racy and breach.turns and self.view.interrupted_turns.issuperset(breach.turns):
             milder.append("Timing decides this for the turn in flight.")
         if self._is_inherited(rule, breach):

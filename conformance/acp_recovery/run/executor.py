@@ -2,7 +2,7 @@
 
 Each of them adds evidence to the history. A scenario that times out is run again alone, so that a busy machine fails
 nobody. A breach that may be a habit is compared with the conversation without its faults, and a breach after an upgrade
-with the previous release alone.
+with the previous release alone. A breach after damage to several files is narrowed down to one.
 """
 
 import errno
@@ -25,11 +25,13 @@ from acp_recovery.isolation.refusals import with_refusals
 from acp_recovery.rules.judge import Judgement
 from acp_recovery.run.hangs import Hangs
 from acp_recovery.run.masked_result import without_secrets
+from acp_recovery.run.narrowing import Narrowing
 from acp_recovery.run.worker import JobResult, suite_failure
 from acp_recovery.scenario.steps import Scenario, Upgrade
 from acp_recovery.subject import AsControl, Attempt, Job, Subject
 
 _MOST_CONTROLS_KEPT = 6
+_TRIES_FOR_ONE_MINUTE = 3
 
 
 class Executor:
@@ -37,14 +39,20 @@ class Executor:
         self._subject, self._context, self._perform = subject, context, subject.prepare(context)
         self._controls: dict[tuple[Scenario, frozenset[int]], ev.History] = {}
         self._hangs = Hangs(context.shared)
+        self._narrowing = Narrowing(self._attempt)
         self._starts = 0
 
     async def execute(self, job: Job[Any]) -> JobResult:
         self._starts = 0
         history = await self._attempt(job)
+        for _ in range(_TRIES_FOR_ONE_MINUTE - 1):
+            if any(isinstance(event, ev.Abandoned) and event.reason == ev.NEW_MINUTE for event in history.events):
+                history = await self._attempt(job)
         if not job.preflight and ev.first_timeout(history.events):
             first, history = history, await self._attempt(job, alone=True)
             _add(history, [ev.FirstAttempt(events=first.events)])
+        history, narrowed = await self._narrowing.narrow(job, history)
+        _add(history, narrowed)
         judgement = Judgement(history)
         for evidence in () if job.preflight else (self._control, self._previous_breaches):
             if events := await evidence(job, judgement):

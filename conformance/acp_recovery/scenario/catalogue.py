@@ -1,6 +1,6 @@
 """Scenario files, for agents and for clients: reading, writing and choosing them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeVar
@@ -42,13 +42,19 @@ def catalogue() -> list[Scenario]:
     return sorted(scenarios, key=lambda scenario: (LEVELS.index(scenario.level), scenario.id))
 
 
+def on_request() -> list[Scenario]:
+    """The scenarios that take too long for every run. Only their exact id selects them."""
+    return [load_scenario(path) for path in sorted((bundled.SCENARIOS / "on-request").glob("*.toml"))]
+
+
 def client_catalogue() -> list[ClientScenario]:
     return [load_client_scenario(path) for path in sorted((bundled.SCENARIOS / "client").glob("*.toml"))]
 
 
 def choose(patterns: Sequence[str], level: Level) -> Chosen[Scenario]:
     """The scenarios for an agent that `--scenario` and `--level` ask for."""
-    chosen = _select(patterns, catalogue(), load_scenario, "scenario")
+    requested = {scenario.id: scenario for scenario in on_request()}
+    chosen = _select(patterns, catalogue(), load_scenario, "scenario", requested)
     within = [pair for pair in chosen if LEVELS.index(pair[0].level) <= LEVELS.index(level)]
     if not within:
         raise UsageError(f"Every scenario that --scenario names is above --level {level}.")
@@ -56,19 +62,25 @@ def choose(patterns: Sequence[str], level: Level) -> Chosen[Scenario]:
 
 
 def choose_for_client(patterns: Sequence[str]) -> Chosen[ClientScenario]:
-    return _select(patterns, client_catalogue(), load_client_scenario, "client scenario")
+    return _select(patterns, client_catalogue(), load_client_scenario, "client scenario", {})
 
 
-def _select(patterns: Sequence[str], known: Sequence[S], load: Callable[[Path], S], noun: str) -> Chosen[S]:
-    """The scenarios for the patterns. Each is a glob over the ids of the `known` ones, or the path of a file."""
+def _select(
+    patterns: Sequence[str], known: Sequence[S], load: Callable[[Path], S], noun: str, by_id_only: Mapping[str, S]
+) -> Chosen[S]:
+    """The scenarios for the patterns. Each is an id, a glob over the ids of the `known` ones, or the path of a file."""
     chosen: dict[str, tuple[S, str]] = {}
     for pattern in patterns or ["*"]:
         if pattern.endswith(".toml") or "/" in pattern:
             found = [(load(Path(pattern)), pattern)]
+        elif pattern in by_id_only:
+            found = [(by_id_only[pattern], pattern)]
         else:
             found = [(scenario, scenario.id) for scenario in known if fnmatchcase(scenario.id, pattern)]
         if not found:
-            raise UsageError(f'No {noun} matches "{pattern}". {nearest(pattern, [s.id for s in known])}')
+            raise UsageError(
+                f'No {noun} matches "{pattern}". {nearest(pattern, [*(s.id for s in known), *by_id_only])}'
+            )
         for scenario, selector in found:
             if chosen.setdefault(scenario.id, (scenario, selector))[0] != scenario:
                 raise UsageError(f'Two different scenarios are named "{scenario.id}". Rename {selector}.')

@@ -5,17 +5,17 @@ agent first. That keeps files short, and lets a generator drop steps freely whil
 """
 
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast, get_args
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from acp_recovery.faults import END_OF_INPUT, DamageKind, Interruption, TearKind
+from acp_recovery.faults import END_OF_INPUT, DamageKind, FileDamageKind, Interruption, ModelFault, TearKind, TurnFault
 from acp_recovery.scenario.markers import PATTERN
 from acp_recovery.text import quoted
 
 MAX_TEXT_BYTES = 16 * 1024 * 1024
-MAX_SCENARIO_BYTES = 64 * 1024 * 1024
+MAX_SCENARIO_BYTES = 256 * 1024 * 1024
 MAX_CALLS = 100
 MAX_TURNS = 2000
 # A turn that is played again gets this added to its number.
@@ -31,6 +31,11 @@ ToolOutcome = Literal["ok", "fail"]
 
 Point = Literal["mid-request", "model-asked", "mid-stream", "permission", "tool-start", "tool-running", "event"]
 TOOL_POINTS = ("permission", "tool-start", "tool-running")
+MODEL_FAULTS: tuple[ModelFault, ...] = get_args(ModelFault)
+TURN_FAULTS: tuple[TurnFault, ...] = get_args(TurnFault)
+FilePart = Literal["metadata", "header", "transcript"]
+# The names that agents give to a command that empties the model's context.
+CLEAR_COMMANDS = ("clear", "reset")
 
 
 class BaseStep(Struct, frozen=True, kw_only=True, tag_field="do", forbid_unknown_fields=True, omit_defaults=True):
@@ -41,7 +46,8 @@ class Turn(BaseStep, frozen=True, tag="turn"):
     """One prompt and all that follows from it.
 
     Each list in `tools` is one reply of the model: a remark, then calls made in parallel. With `silent` there is no
-    remark. A text is filled up to its size in bytes, with `wide` in characters of several bytes each.
+    remark. A text is filled up to its size in bytes, with `wide` in characters of several bytes each, and with `emoji`
+    in emoji alone. With `subagent` the calls are a subagent's, and with `plan` the model first sets a plan.
     The fault `by` lands when the point `at` is reached for the `nth` time.
     """
 
@@ -53,47 +59,74 @@ class Turn(BaseStep, frozen=True, tag="turn"):
     answer: str = ""
     silent: bool = False
     wide: bool = False
+    emoji: Literal["even", "odd"] | None = None
+    subagent: bool = False
+    plan: bool = False
     prompt_size: Size = 0
     remark_size: Size = 0
     result_size: Size = 0
     answer_size: Size = 0
-    attach: tuple[Literal["image", "link"], ...] = ()
+    attach: tuple[Literal["image", "huge-image", "link"], ...] = ()
     repeat: Ordinal = 1
     unloaded: bool = False
     disk_full: bool = False
     at: Point | None = None
     nth: Ordinal = 1
-    by: Interruption | Literal["cancel", "model-error"] | None = None
+    by: Interruption | TurnFault | None = None
 
     def __post_init__(self) -> None:
-        if (self.at is None) != (self.by is None):
-            raise ValueError("`at` and `by` go together")
+        self._check_content()
+        self._check_fault()
+
+    def _check_content(self) -> None:
         if not all(self.tools):
             raise ValueError("each list in `tools` needs at least one call")
-        if self.nth > 1 and self.at is None:
-            raise ValueError("`nth` needs `at`")
         if (self.result or self.result_size or self.remark_size) and not self.tools:
             raise ValueError("`result`, `result_size` and `remark_size` need `tools`")
         if self.silent and (self.remark_size or not self.tools):
             raise ValueError("`silent` needs `tools`, and leaves no remark for `remark_size`")
-        if self.wide and not self.largest:
-            raise ValueError("`wide` needs a size to fill a text up to")
+        if (self.wide or self.emoji) and not self.largest:
+            raise ValueError(f"`{'wide' if self.wide else 'emoji'}` needs a size to fill a text up to")
+        if self.wide and self.emoji:
+            raise ValueError("`wide` and `emoji` exclude each other")
+        if self.subagent and (self.silent or self.remark_size or self.plan or not self.tools):
+            raise ValueError("`subagent` needs `tools`, and excludes `silent`, `remark_size` and `plan`")
         if self.calls > MAX_CALLS:
             raise ValueError(f"a turn has at most {MAX_CALLS} tool calls")
         if PATTERN.search(f"{self.prompt} {self.thought} {self.result} {self.answer}"):
             raise ValueError("a text must not hold a marker: the suite adds its own")
+
+    def _check_fault(self) -> None:
+        if (self.at is None) != (self.by is None):
+            raise ValueError("`at` and `by` go together")
+        if self.nth > 1 and self.at is None:
+            raise ValueError("`nth` needs `at`")
+        if self.at and (self.plan or (self.subagent and self.at not in ("tool-start", "tool-running"))):
+            raise ValueError('`plan` takes no `at`, and `subagent` only "tool-start" or "tool-running"')
         reached = {"model-asked": len(self.tools) + 1, "mid-stream": len(self.tools) + 1, "mid-request": 1}
         reached |= dict.fromkeys(TOOL_POINTS, self.calls)
         if self.nth > reached.get(self.at or "", self.nth):
             raise ValueError(f'this turn never reaches "{self.at}" {self.nth} time(s): see `tools` and `nth`')
-        if self.by == "model-error" and self.at != "model-asked":
-            raise ValueError('by = "model-error" needs at = "model-asked"')
+        if self.by in MODEL_FAULTS and self.at != "model-asked":
+            raise ValueError(f'by = "{self.by}" needs at = "model-asked"')
+        if self.by == "deny" and self.at != "permission":
+            raise ValueError('by = "deny" needs at = "permission"')
         if self.at == "mid-request" and self.by not in END_OF_INPUT.values():
             raise ValueError(f'at = "mid-request" needs by = {" or ".join(map(quoted, END_OF_INPUT.values()))}')
 
     @property
     def calls(self) -> int:
         return sum(map(len, self.tools))
+
+    @property
+    def interruption(self) -> Interruption | None:
+        """Its fault, if that ends the agent or the connection."""
+        return None if self.by in TURN_FAULTS else cast(Interruption | None, self.by)
+
+    @property
+    def may_fail(self) -> bool:
+        """Whether something is done to it, so that it need not end with the model's answer."""
+        return bool(self.by or self.unloaded or self.disk_full or "huge-image" in self.attach)
 
     @property
     def text_size(self) -> int:
@@ -113,13 +146,21 @@ class Stop(BaseStep, frozen=True, tag="stop"):
 
 
 class Recover(BaseStep, frozen=True, tag="recover"):
-    """Asks for a session back. The fault `by` lands when the replay has begun."""
+    """Asks for a session back. The fault `by` lands when the replay has begun.
+
+    `cwd` says how the working directory differs from the session's. With `other_server` the request names an MCP server
+    that the session never had. With `measure` its time and memory are reported, and the agent may refuse it.
+    """
 
     session: str = "main"
     replay: bool = True
     slow_reader: bool = False
     elsewhere: bool = False
     second_owner: bool = False
+    cwd: Literal["trailing-slash", "moved"] | None = None
+    other_server: bool = False
+    same_minute: bool = False
+    measure: bool = False
     by: Interruption | None = None
 
     def __post_init__(self) -> None:
@@ -149,6 +190,37 @@ class Compact(BaseStep, frozen=True, tag="compact"):
     session: str = "main"
 
 
+class Clear(BaseStep, frozen=True, tag="clear"):
+    """Runs the agent's own command that empties the context."""
+
+    session: str = "main"
+
+
+class ListSessions(BaseStep, frozen=True, tag="list"):
+    """Asks for the sessions of the working directory. An `optional` step is left out if the agent does not claim it."""
+
+    optional: bool = False
+
+
+class Close(BaseStep, frozen=True, tag="close"):
+    """Closes a session, and leaves the agent running."""
+
+    session: str = "main"
+    optional: bool = False
+
+
+class Delete(BaseStep, frozen=True, tag="delete"):
+    session: str = "main"
+    optional: bool = False
+
+
+class Fork(BaseStep, frozen=True, tag="fork"):
+    """Makes the session `into`, which starts with the conversation of `session`."""
+
+    session: str = "main"
+    into: str = "fork"
+
+
 class Retry(BaseStep, frozen=True, tag="retry"):
     """Sends the last prompt again, with the same idempotency key."""
 
@@ -167,6 +239,18 @@ class Damage(BaseStep, frozen=True, tag="damage"):
     of: Literal["prompt", "remark", "call", "result", "answer", "every-message"] = "answer"
     turn: Ordinal = 2
     alone: bool = False
+
+
+class DamageFiles(BaseStep, frozen=True, tag="damage-files"):
+    """Damages a session's whole transcript, its header record, or the other files that its turns wrote."""
+
+    kind: FileDamageKind
+    of: FilePart = "metadata"
+    session: str = "main"
+
+    def __post_init__(self) -> None:
+        if (self.of, self.kind) in (("header", "stale"), ("transcript", "stale"), ("transcript", "cut-short")):
+            raise ValueError(f'the {self.of} cannot be "{self.kind}". To lose the end of a transcript, use `cut`')
 
 
 class Tear(BaseStep, frozen=True, tag="tear"):
@@ -195,8 +279,11 @@ class Verify(BaseStep, frozen=True, tag="verify"):
     replay: bool = True
 
 
-StoreFault = Damage | Tear | Cut
-Action = Turn | Stop | Recover | Open | LoadUnknown | Configure | Compact | Retry | Upgrade | StoreFault
+StoreFault = Damage | DamageFiles | Tear | Cut
+# Each calls the method of ACP that has its name, which an agent need not claim.
+SessionMethod = ListSessions | Close | Delete | Fork
+Command = Compact | Clear
+Action = Turn | Stop | Recover | Open | LoadUnknown | Configure | Command | Retry | Upgrade | SessionMethod | StoreFault
 Step = Action | Converse | Verify
 
 
@@ -217,12 +304,8 @@ class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
         if not self.step:
             raise ValueError("a scenario needs at least one [[step]]")
         turns: list[Turn] = []
-        sessions: set[str] = set()
+        _check_sessions(self.actions())
         for action in self.actions():
-            if isinstance(action, Turn | Open | Configure | Compact):
-                sessions.add(action.session)
-            if isinstance(action, Recover) and action.session not in sessions:
-                raise ValueError(f'no step makes the session "{action.session}" before it is recovered')
             if isinstance(action, Turn):
                 turns += [action] * action.repeat
             if len(turns) > MAX_TURNS:
@@ -236,8 +319,12 @@ class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
                     raise ValueError(f"`damage` aims at the {action.of} of turn {action.turn}, which has no tools")
                 if action.of == "remark" and turns[action.turn - 1].silent:
                     raise ValueError(f"`damage` aims at the remark of turn {action.turn}, which is silent")
-        if sum(turn.text_size for turn in turns) > MAX_SCENARIO_BYTES:
+        if self.text_size > MAX_SCENARIO_BYTES:
             raise ValueError(f"a scenario has at most {MAX_SCENARIO_BYTES >> 20} MiB of text")
+
+    @property
+    def text_size(self) -> int:
+        return sum(action.text_size * action.repeat for action in self.actions() if isinstance(action, Turn))
 
     def actions(self) -> list[Action]:
         """The steps, with the shorthands written out."""
@@ -245,14 +332,38 @@ class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
 
     def without_faults(self) -> "Scenario":
         """The same conversation in one process, to show what the agent drops or refuses of its own accord."""
-        kept = [
-            replace(action, at=None, by=None, nth=1, unloaded=False, disk_full=False)
-            if isinstance(action, Turn)
-            else action
-            for action in self.actions()
-            if isinstance(action, Turn | Configure | Compact)
-        ]
+        kept: list[Action] = []
+        # A fork's turns go to its parent, or what a fork loses would pass for a habit.
+        parents: dict[str, str] = {}
+        for action in self.actions():
+            if isinstance(action, Fork):
+                parents[action.into] = parents.get(action.session, action.session)
+            if isinstance(action, Turn):
+                attach = tuple(each for each in action.attach if each != "huge-image")
+                action = replace(action, at=None, by=None, nth=1, unloaded=False, disk_full=False, attach=attach)
+            if isinstance(action, Turn | Configure | Command):
+                kept.append(replace(action, session=parents.get(action.session, action.session)))
         return Scenario(step=tuple(kept))
+
+
+def _check_sessions(actions: list[Action]) -> None:
+    made: set[str] = set()
+    deleted: set[str] = set()
+    for action in actions:
+        name = getattr(action, "session", None)
+        if name in deleted:
+            raise ValueError(f'the session "{name}" is used after it was deleted')
+        if isinstance(action, Turn | Open | Configure | Command):
+            made.add(action.session)
+        elif name is not None and name not in made:
+            use = "it is recovered" if isinstance(action, Recover) else f"`{action.__struct_config__.tag}` needs it"
+            raise ValueError(f'no step makes the session "{name}" before {use}')
+        if isinstance(action, Fork):
+            if action.into in made:
+                raise ValueError(f'`fork` makes the session "{action.into}", which exists already')
+            made.add(action.into)
+        if isinstance(action, Delete):
+            deleted.add(action.session)
 
 
 def _expand(step: Step) -> Iterator[Action]:

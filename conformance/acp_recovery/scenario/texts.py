@@ -1,5 +1,6 @@
 """The marked texts of one turn: what the user, the model and the tool say."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -14,6 +15,8 @@ _WORDS = (  # noqa: SIM905
 ).split()
 # Of two, three and four bytes, so that nearly every cut by bytes splits one.
 _WIDE = "éñжшδλ山川海森風雨😀🌲🌊🚀"
+# Each is two units of UTF-16, so every other cut by units splits one.
+_EMOJI = [chr(code) for code in range(0x1F400, 0x1F440)]
 _USUAL = {
     "user": "Please carry on with the task.",
     "answer": "That part is done.",
@@ -32,6 +35,9 @@ if done:
 OWN_TEXT = "\n".join([*_USUAL.values(), BODY, " ".join(_WORDS)])
 # The file that a prompt links to.
 LINK_NAME, LINK_TEXT = "notes.txt", "Notes on the task."
+# Stands in what the model gives to the agent's own tools, with the number of the turn. It is no marker, as no rule
+# knows where an agent should show those words.
+TASK = re.compile(r"MKtask(\d{1,6})END")
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,9 @@ class TurnTexts:
     def prompt(self) -> str:
         return self._text(Label("user", self.number), self.step.prompt, "user", self.step.prompt_size)
 
+    def task(self) -> str:
+        return f"Run the probe for MKtask{self.number}END and report back."
+
     def thought(self, reply: int) -> str:
         return Label("thought", self.number, reply).wrap(self.step.thought) if self.step.thought else ""
 
@@ -83,6 +92,11 @@ class TurnTexts:
         return self._text(call._replace(kind="result"), self.step.result, "result", self.step.result_size)
 
     def _text(self, label: Label, given: str, kind: str, size: int) -> str:
+        if self.step.emoji and size:
+            # One character more at each end moves a cut from either end by one unit.
+            shift = "." * (self.step.emoji == "odd")
+            emoji = Random(f"{self.seed}{label.begin}").choices(_EMOJI, k=(size - len(label.wrap(given))) // 4)
+            return label.wrap(f"{given}{shift}{''.join(emoji)}{shift}")
         # A long run of turns stays small, so that its length alone is put to the test.
         text = given or _USUAL[kind] + ("" if size or self.step.repeat > 1 else BODY)
         missing = size - len(label.wrap(text).encode())

@@ -2,19 +2,22 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-MAX_FILE_BYTES = 128 * 1024 * 1024
+MAX_FILE_BYTES = 512 * 1024 * 1024
 
 
 def _is_plain(status: os.stat_result) -> bool:
     return stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and status.st_size <= MAX_FILE_BYTES
 
 
-def walk(folder: str | Path) -> Iterator[tuple[str, os.stat_result]]:
-    """Each file that a fault may touch. What vanishes meanwhile, or may not be read, is passed over."""
+def walk(folder: str | Path, without: Container[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
+    """Each file that a fault may touch. What vanishes meanwhile, or may not be read, is passed over.
+
+    Folders that have a name in `without` are not entered.
+    """
     folders = [folder]
     while folders:
         try:
@@ -27,7 +30,7 @@ def walk(folder: str | Path) -> Iterator[tuple[str, os.stat_result]]:
             except OSError:
                 continue
             if stat.S_ISDIR(status.st_mode):
-                folders.append(entry.path)
+                folders += [entry.path] * (entry.name not in without)
             elif _is_plain(status):
                 yield entry.path, status
 
@@ -59,7 +62,9 @@ def read(path: str | Path) -> bytes:
         return b""
 
 
-def write(root: Path, path: Path, content: bytes) -> None:
+def write(root: Path, path: Path, content: bytes, *, create: bool = False) -> None:
+    if create and not os.path.lexists(path) and path.parent.resolve() == root.resolve() / path.parent.relative_to(root):
+        path.touch(exist_ok=False)
     if not may_touch(root, path):
         raise OSError(f"{path} is not a regular file inside {root}")
     mode = stat.S_IMODE(path.lstat().st_mode)

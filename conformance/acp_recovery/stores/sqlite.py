@@ -14,11 +14,11 @@ from acp_recovery.stores.records import CannotInject, Entry, Json, NotApplicable
 from acp_recovery.stores.store import Copy, Edits, Store
 
 _HEADER = b"SQLite format 3\0"
-_SIDE_SUFFIXES = ("-wal", "-shm", "-journal")
+SIDE_SUFFIXES = ("-wal", "-shm", "-journal")
 _SHADOW_SUFFIXES = ("content", "data", "idx", "docsize", "config", "segments", "segdir", "stat")
 
 
-def _is_database(path: Path) -> bool:
+def is_database(path: Path) -> bool:
     try:
         with files.open_plain(path) as file:
             return file.read(len(_HEADER)) == _HEADER
@@ -110,7 +110,7 @@ class SqliteStore(Store):
 
     def __init__(self, root: Path, path: Path) -> None:
         super().__init__(root, path, "sqlite")
-        self.side_files = [path.with_name(path.name + suffix) for suffix in _SIDE_SUFFIXES]
+        self.side_files = [path.with_name(path.name + suffix) for suffix in SIDE_SUFFIXES]
         self._rows: dict[Entry, _Row] = {}
         if all(files.may_touch(root, side) for side in self.side_files if os.path.lexists(side)):
             with suppress(sqlite3.Error), self._copy() as (connection, _):
@@ -122,8 +122,8 @@ class SqliteStore(Store):
     @classmethod
     def find(cls, root: Path, marked: set[Path]) -> Iterator[Store]:
         # After a kill, the rows may be in a side file alone.
-        mains = {Path(str(path).removesuffix(suffix)) for path in marked for suffix in ("", *_SIDE_SUFFIXES)}
-        return (cls(root, path) for path in mains if _is_database(path))
+        mains = {Path(str(path).removesuffix(suffix)) for path in marked for suffix in ("", *SIDE_SUFFIXES)}
+        return (cls(root, path) for path in mains if is_database(path))
 
     @contextmanager
     def _copy(self) -> Iterator[tuple[sqlite3.Connection, Path]]:

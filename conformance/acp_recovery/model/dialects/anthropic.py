@@ -1,10 +1,7 @@
 """Anthropic Messages."""
 
-import base64
-import struct
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -14,15 +11,18 @@ from acp_recovery.model.dialects.pairing import unpaired
 from acp_recovery.model.dialects.reading import images_in, mapping, objects, route, string, text_of
 from acp_recovery.model.dialects.signatures import sign, was_issued
 from acp_recovery.model.dialects.writing import as_json, event_frame, new_id
-from acp_recovery.model.exchange import Frame, ModelRequest, OfferedTool, Refusal, Reply, ToolCall
+from acp_recovery.model.exchange import Content, Frame, KnownError, ModelRequest, OfferedTool, Refusal, Reply, ToolCall
 from acp_recovery.protocol.jsonrpc import Json
 
 NAME = "anthropic"
 REFUSES_LONE_SURROGATES = True
 MAX_BODY_BYTES: int | None = 32 * 2**20
 
-_MAX_IMAGE_SIDE = 8000
-_PNG_START = b"\x89PNG\r\n\x1a\n"
+_CARRIES: dict[str, Content] = {"thinking": "thought", "text": "text", "tool_use": "arguments"}
+_KNOWN_ERRORS: dict[KnownError, str] = {
+    "context-too-long": "prompt is too long: 201000 tokens > 200000 maximum",
+    "image-refused": "At least one of the image dimensions exceed max allowed size: 8000 pixels",
+}
 _USAGE = {
     "input_tokens": writing.INPUT_TOKENS,
     "output_tokens": writing.OUTPUT_TOKENS,
@@ -146,25 +146,18 @@ def _bad_blocks(turns: list[_Turn]) -> Iterator[Refusal]:
     for turn in turns:
         # A last message from the assistant is the start of its answer, and may be empty.
         may_be_empty = turn is turns[-1] and turn.role == "assistant"
+        if not (turn.blocks or may_be_empty):
+            yield Refusal(f"{turn.where}: all messages must have non-empty content.")
         for block in turn.blocks:
             content = block.get("content")
             inner = map(mapping, content) if _is_result(block) and isinstance(content, list) else ()
             for each in (block, *inner):
                 if each.get("type") == "text" and not isinstance(each.get("text"), str):
                     yield Refusal(f"{turn.where}: a `text` block needs a string in `text`.")
-                elif each.get("type") == "image" and _longest_side(each) > _MAX_IMAGE_SIDE:
-                    yield Refusal(f"{turn.where}: an image is larger than {_MAX_IMAGE_SIDE} pixels on one side.")
+            if block.get("type") == "tool_use" and not isinstance(block.get("input"), dict):
+                yield Refusal(f"{turn.where}: the `input` of a `tool_use` block must be an object.")
             if block.get("type") == "text" and block.get("text") == "" and not may_be_empty:
                 yield Refusal(f"{turn.where}: text content blocks must be non-empty.")
-
-
-def _longest_side(image: Json) -> int:
-    """Of a PNG, the only kind of image that the suite attaches. For any other it is 0."""
-    with suppress(ValueError, struct.error):
-        header = base64.b64decode(string(mapping(image.get("source")).get("data"))[:32])
-        if header.startswith(_PNG_START):
-            return int(max(struct.unpack(">II", header[16:])))
-    return 0
 
 
 def _message(request: ModelRequest, content: list[Json], stop_reason: str | None) -> Json:
@@ -185,7 +178,7 @@ def _tool_use(call: ToolCall, arguments: Json) -> Json:
 
 
 def _stop_reason(reply: Reply) -> str:
-    return "tool_use" if reply.calls else "end_turn"
+    return "max_tokens" if reply.cut_off else "tool_use" if reply.calls else "end_turn"
 
 
 def whole(request: ModelRequest, reply: Reply) -> Json:
@@ -207,7 +200,7 @@ def _streamed_blocks(reply: Reply) -> Iterator[tuple[Json, list[Json]]]:
     if reply.chunks:
         yield {"type": "text", "text": ""}, [{"type": "text_delta", "text": text} for text in reply.chunks]
     for call in reply.calls:
-        yield _tool_use(call, {}), [{"type": "input_json_delta", "partial_json": as_json(call.arguments)}]
+        yield _tool_use(call, {}), [{"type": "input_json_delta", "partial_json": call.text}]
 
 
 def frames(request: ModelRequest, reply: Reply) -> Iterator[Frame]:
@@ -216,7 +209,7 @@ def frames(request: ModelRequest, reply: Reply) -> Iterator[Frame]:
         yield event_frame({"type": "content_block_start", "index": index, "content_block": block})
         for delta in deltas:
             event = {"type": "content_block_delta", "index": index, "delta": delta}
-            yield event_frame(event, carries_text=block["type"] == "text")
+            yield event_frame(event, carries=_CARRIES[block["type"]])
         yield event_frame({"type": "content_block_stop", "index": index})
     ending = {"stop_reason": _stop_reason(reply), "stop_sequence": None}
     yield event_frame({"type": "message_delta", "delta": ending, "usage": _USAGE})
@@ -226,6 +219,10 @@ def frames(request: ModelRequest, reply: Reply) -> Iterator[Frame]:
 def error(status: int, message: str) -> Json:
     kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
     return {"type": "error", "error": {"type": kind, "message": message}, "request_id": new_id("req_")}
+
+
+def known_error(known: KnownError) -> Json:
+    return error(400, _KNOWN_ERRORS[known])
 
 
 def housekeeping(method: str, path: str, body: Json) -> Json | None:

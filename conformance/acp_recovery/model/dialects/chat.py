@@ -8,7 +8,7 @@ from acp_recovery.model.dialects import writing
 from acp_recovery.model.dialects.pairing import unpaired
 from acp_recovery.model.dialects.reading import images_in, mapping, objects, route, string, text_of
 from acp_recovery.model.dialects.writing import as_json, data_frame, new_id
-from acp_recovery.model.exchange import Frame, ModelRequest, OfferedTool, Refusal, Reply, ToolCall
+from acp_recovery.model.exchange import Content, Frame, ModelRequest, OfferedTool, Refusal, Reply, ToolCall
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.text import excerpt
 
@@ -24,7 +24,7 @@ _USAGE = {
     "total_tokens": writing.TOTAL_TOKENS,
 }
 
-error = writing.openai_error
+error, known_error = writing.openai_error, writing.openai_known_error
 
 
 def handles(path: str) -> bool:
@@ -106,7 +106,7 @@ def _call(call: ToolCall, arguments: str) -> Json:
 
 
 def _finish_reason(reply: Reply) -> str:
-    return "tool_calls" if reply.calls else "stop"
+    return "length" if reply.cut_off else "tool_calls" if reply.calls else "stop"
 
 
 def whole(request: ModelRequest, reply: Reply) -> Json:
@@ -115,7 +115,7 @@ def whole(request: ModelRequest, reply: Reply) -> Json:
     if reply.thought:
         message["reasoning_content"] = reply.thought
     if reply.calls:
-        message["tool_calls"] = [_call(call, as_json(call.arguments)) for call in reply.calls]
+        message["tool_calls"] = [_call(call, call.text) for call in reply.calls]
     choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _finish_reason(reply)}
     return _envelope(request, "chat.completion") | {"choices": [choice], "usage": _USAGE}
 
@@ -123,20 +123,20 @@ def whole(request: ModelRequest, reply: Reply) -> Json:
 def frames(request: ModelRequest, reply: Reply) -> Iterator[Frame]:
     envelope = _envelope(request, "chat.completion.chunk")
 
-    def chunk(delta: Json, finish_reason: str | None = None, *, carries_text: bool = False) -> Frame:
+    def chunk(delta: Json, finish_reason: str | None = None, *, carries: Content | None = None) -> Frame:
         choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish_reason}
         # Without `include_usage` a chunk with no choices is unexpected, so usage rides on the last choice.
         usage = {"usage": _USAGE} if finish_reason and not request.usage_chunk else {}
-        return data_frame(envelope | {"choices": [choice]} | usage, carries_text=carries_text)
+        return data_frame(envelope | {"choices": [choice]} | usage, carries=carries)
 
     yield chunk({"role": "assistant", "content": ""})
     if reply.thought:
-        yield chunk({"reasoning_content": reply.thought})
+        yield chunk({"reasoning_content": reply.thought}, carries="thought")
     for text in reply.chunks:
-        yield chunk({"content": text}, carries_text=True)
+        yield chunk({"content": text}, carries="text")
     for index, call in enumerate(reply.calls):
         yield chunk({"tool_calls": [{"index": index} | _call(call, "")]})
-        yield chunk({"tool_calls": [{"index": index, "function": {"arguments": as_json(call.arguments)}}]})
+        yield chunk({"tool_calls": [{"index": index, "function": {"arguments": call.text}}]}, carries="arguments")
     yield chunk({}, _finish_reason(reply))
     if request.usage_chunk:
         yield data_frame(envelope | {"choices": [], "usage": _USAGE})

@@ -11,7 +11,7 @@ from acp_recovery.model.dialects import writing
 from acp_recovery.model.dialects.reading import mapping, objects, route, string, text_of
 from acp_recovery.model.dialects.signatures import sign
 from acp_recovery.model.dialects.writing import as_json, data_frame, new_id
-from acp_recovery.model.exchange import Frame, ModelRequest, OfferedTool, Refusal, Reply
+from acp_recovery.model.exchange import Frame, KnownError, ModelRequest, OfferedTool, Refusal, Reply
 from acp_recovery.protocol.jsonrpc import Json, strings_in
 
 NAME = "gemini"
@@ -32,6 +32,10 @@ _STATUSES = {
     429: "RESOURCE_EXHAUSTED",
     503: "UNAVAILABLE",
     504: "DEADLINE_EXCEEDED",
+}
+_KNOWN_ERRORS: dict[KnownError, str] = {
+    "context-too-long": "The input token count (1049000) exceeds the maximum number of tokens allowed (1048576).",
+    "image-refused": "Provided image is not valid.",
 }
 
 
@@ -155,7 +159,9 @@ def _unsigned(turns: list[_Turn]) -> Iterator[Refusal]:
 
 def _calls(reply: Reply) -> list[Json]:
     parts: list[Json] = [
-        {"functionCall": {"id": call.call_id, "name": call.tool.name, "args": call.arguments}} for call in reply.calls
+        {"functionCall": {"id": call.call_id, "name": call.tool.name, "args": call.arguments}}
+        for call in reply.calls
+        if not call.broken
     ]
     if parts:
         parts[0]["thoughtSignature"] = sign(reply.thought)
@@ -167,8 +173,15 @@ def _last_text(request: ModelRequest, reply: Reply, text: str) -> Json:
     return {"text": text, "thoughtSignature": sign(reply.thought)} if signed else {"text": text}
 
 
-def _response(request: ModelRequest, response_id: str, parts: list[Json], *, last: bool = False) -> Json:
-    candidate = {"content": {"role": "model", "parts": parts}, "index": 0} | ({"finishReason": "STOP"} if last else {})
+def _finish_reason(reply: Reply) -> str:
+    """The provider parses arguments itself, so a broken call shows only here."""
+    broken = any(call.broken for call in reply.calls)
+    return "MAX_TOKENS" if reply.cut_off else "MALFORMED_FUNCTION_CALL" if broken else "STOP"
+
+
+def _response(request: ModelRequest, response_id: str, parts: list[Json], ends: Reply | None = None) -> Json:
+    ending = {"finishReason": _finish_reason(ends)} if ends else {}
+    candidate = {"content": {"role": "model", "parts": parts}, "index": 0} | ending
     return {
         "candidates": [candidate],
         "usageMetadata": _USAGE,
@@ -181,21 +194,25 @@ def whole(request: ModelRequest, reply: Reply) -> Json:
     parts: list[Json] = [{"text": reply.thought, "thought": True}] if reply.thought else []
     if reply.chunks or not reply.calls:
         parts.append(_last_text(request, reply, "".join(reply.chunks)))
-    return _response(request, new_id(""), parts + _calls(reply), last=True)
+    return _response(request, new_id(""), parts + _calls(reply), reply)
 
 
 def frames(request: ModelRequest, reply: Reply) -> Iterator[Frame]:
     response_id = new_id("")
     if reply.thought:
-        yield data_frame(_response(request, response_id, [{"text": reply.thought, "thought": True}]))
+        yield data_frame(_response(request, response_id, [{"text": reply.thought, "thought": True}]), carries="thought")
     for text in reply.chunks:
-        yield data_frame(_response(request, response_id, [{"text": text}]), carries_text=True)
-    yield data_frame(_response(request, response_id, _calls(reply) or [_last_text(request, reply, "")], last=True))
+        yield data_frame(_response(request, response_id, [{"text": text}]), carries="text")
+    yield data_frame(_response(request, response_id, _calls(reply) or [_last_text(request, reply, "")], reply))
 
 
 def error(status: int, message: str) -> Json:
     name = _STATUSES.get(status, "INTERNAL" if status >= 500 else "INVALID_ARGUMENT")
     return {"error": {"code": status, "message": message, "status": name}}
+
+
+def known_error(known: KnownError) -> Json:
+    return error(400, _KNOWN_ERRORS[known])
 
 
 def housekeeping(method: str, path: str, body: Json) -> Json | None:

@@ -8,8 +8,8 @@ from acp_recovery.history.events import Part
 from acp_recovery.model.dialects import writing
 from acp_recovery.model.dialects.reading import images_in, mapping, objects, route, string, text_of
 from acp_recovery.model.dialects.signatures import sign, was_issued
-from acp_recovery.model.dialects.writing import as_json, event_frame, new_id
-from acp_recovery.model.exchange import Frame, ModelRequest, OfferedTool, Refusal, Reply
+from acp_recovery.model.dialects.writing import event_frame, new_id
+from acp_recovery.model.exchange import Content, Frame, ModelRequest, OfferedTool, Refusal, Reply
 from acp_recovery.protocol.jsonrpc import Json
 
 NAME = "responses"
@@ -18,7 +18,11 @@ MAX_BODY_BYTES: int | None = None
 
 _CALLS = ("function_call", "custom_tool_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
-_TEXT_DELTA = "response.output_text.delta"
+_CARRIES: dict[str, Content] = {
+    "response.reasoning_summary_text.delta": "thought",
+    "response.output_text.delta": "text",
+    "response.function_call_arguments.delta": "arguments",
+}
 _USAGE = {
     "input_tokens": writing.INPUT_TOKENS,
     "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
@@ -27,7 +31,7 @@ _USAGE = {
     "total_tokens": writing.TOTAL_TOKENS,
 }
 
-error = writing.openai_error
+error, known_error = writing.openai_error, writing.openai_known_error
 
 
 def handles(path: str) -> bool:
@@ -123,6 +127,10 @@ def _pairing(parts: list[Part]) -> Iterator[Refusal]:
             yield Refusal(f"No tool call found for function call output with call_id {call_id}.", pairing=True)
 
 
+def _status(reply: Reply) -> str:
+    return "incomplete" if reply.cut_off else "completed"
+
+
 def _output(reply: Reply) -> list[Json]:
     items: list[Json] = []
     if reply.thought:
@@ -136,9 +144,9 @@ def _output(reply: Reply) -> list[Json]:
             {"id": new_id("msg_"), "type": "message", "status": "completed", "role": "assistant", "content": content}
         )
     for call in reply.calls:
-        item = {"id": new_id("fc_"), "type": "function_call", "status": "completed", "call_id": call.call_id}
+        item = {"id": new_id("fc_"), "type": "function_call", "status": _status(reply), "call_id": call.call_id}
         namespace = {"namespace": call.tool.namespace} if call.tool.namespace else {}
-        items.append(item | namespace | {"name": call.tool.name, "arguments": as_json(call.arguments)})
+        items.append(item | namespace | {"name": call.tool.name, "arguments": call.text})
     return items
 
 
@@ -147,9 +155,9 @@ def whole(request: ModelRequest, reply: Reply) -> Json:
         "id": new_id("resp_"),
         "object": "response",
         "created_at": int(time.time()),
-        "status": "completed",
+        "status": _status(reply),
         "error": None,
-        "incomplete_details": None,
+        "incomplete_details": {"reason": "max_output_tokens"} if reply.cut_off else None,
         "model": request.model,
         "output": _output(reply),
         "parallel_tool_calls": True,
@@ -177,7 +185,7 @@ def _item_events(item: Json, index: int, chunks: list[str]) -> Iterator[tuple[st
         yield added(status="in_progress", content=[])
         yield "response.content_part.added", at | {"part": part | {"text": ""}}
         for text in chunks:
-            yield _TEXT_DELTA, at | {"delta": text, "logprobs": []}
+            yield "response.output_text.delta", at | {"delta": text, "logprobs": []}
         yield "response.output_text.done", at | {"text": part["text"], "logprobs": []}
         yield "response.content_part.done", at | {"part": part}
     else:
@@ -193,9 +201,9 @@ def frames(request: ModelRequest, reply: Reply) -> Iterator[Frame]:
     events = [("response.created", started), ("response.in_progress", started)]
     for index, item in enumerate(response["output"]):
         events += _item_events(item, index, reply.chunks)
-    events.append(("response.completed", {"response": response}))
+    events.append((f"response.{_status(reply)}", {"response": response}))
     for number, (kind, fields) in enumerate(events):
-        yield event_frame({"type": kind, "sequence_number": number, **fields}, carries_text=kind == _TEXT_DELTA)
+        yield event_frame({"type": kind, "sequence_number": number, **fields}, carries=_CARRIES.get(kind))
 
 
 def housekeeping(method: str, path: str, body: Json) -> Json | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from acp_recovery.model.exchange import Frame
+from acp_recovery.model.exchange import Content, Frame, KnownError
 from acp_recovery.protocol.jsonrpc import Json
 
 # Too few to move an agent to compact its history, and enough that a summary, when it is asked for, saves some.
@@ -14,6 +14,14 @@ OUTPUT_TOKENS = 5
 TOTAL_TOKENS = INPUT_TOKENS + OUTPUT_TOKENS
 MODEL = "scripted"
 
+_OPENAI_ERRORS: dict[KnownError, tuple[str, str]] = {
+    "context-too-long": (
+        "This model's maximum context length is 200000 tokens. However, your messages resulted in 201000 tokens. "
+        "Please reduce the length of the messages.",
+        "context_length_exceeded",
+    ),
+    "image-refused": ("The image data you provided does not represent a valid image.", "image_parse_error"),
+}
 # Some SDKs split an event stream at these, as str.splitlines does.
 _LINE_BREAKS = {character: f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
 
@@ -27,15 +35,15 @@ def as_json(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def data_frame(data: Json, *, carries_text: bool = False, prefix: str = "") -> Frame:
+def data_frame(data: Json, *, carries: Content | None = None, prefix: str = "") -> Frame:
     line = as_json(data)
     for character, escape in _LINE_BREAKS.items():
         line = line.replace(character, escape)
-    return Frame(f"{prefix}data: {line}\n\n".encode(), carries_text)
+    return Frame(f"{prefix}data: {line}\n\n".encode(), carries)
 
 
-def event_frame(event: Json, *, carries_text: bool = False) -> Frame:
-    return data_frame(event, carries_text=carries_text, prefix=f"event: {event['type']}\n")
+def event_frame(event: Json, *, carries: Content | None = None) -> Frame:
+    return data_frame(event, carries=carries, prefix=f"event: {event['type']}\n")
 
 
 def model_list() -> Json:
@@ -47,6 +55,10 @@ def model_list() -> Json:
     return page | {"data": [openai | anthropic], "models": [gemini]}
 
 
-def openai_error(status: int, message: str) -> Json:
+def openai_error(status: int, message: str, code: str | None = None) -> Json:
     kind = "server_error" if status >= 500 else "invalid_request_error"
-    return {"error": {"message": message, "type": kind, "param": None, "code": None}}
+    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+
+def openai_known_error(known: KnownError) -> Json:
+    return openai_error(400, *_OPENAI_ERRORS[known])

@@ -140,7 +140,7 @@ def _stays_cleared(request: Request) -> Iterator[Outcome]:
     if not commands or expected.last_request is None or expected.damaged:
         return
     asked_at, before = expected.last_request.at, expected.last_request.context
-    cleared = {turn.number for turn in expected.turns if turn.at < commands[-1]}
+    cleared = {turn.number for turn in expected.recovery.earlier if turn.finished and turn.at < commands[-1]}
     back = [label for label in request.context.messages if label.turn in cleared and label.kind != "thought"]
     # With no request since the command, only the control can say what it cleared.
     back = [label for label in back if label not in before.copies or asked_at < commands[-1]]

@@ -1,11 +1,13 @@
 """Rules on how a load is answered."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.events import Abandoned
 from acp_recovery.history.expected import Expected
-from acp_recovery.history.session_requests import Recovery
+from acp_recovery.history.notices import load_notices
+from acp_recovery.history.session_requests import Recovery, SessionRequest
 from acp_recovery.protocol.jsonrpc import NOT_FOUND, dig
 from acp_recovery.protocol.updates import ReplayComplete, State, Text, ToolUpdate
 from acp_recovery.rules.agent.basis import IN_V2, LOADING, RESUMING
@@ -20,7 +22,9 @@ from acp_recovery.text import excerpt
 )
 def load_succeeds(view: AgentView) -> Iterator[Outcome]:
     """Loading or resuming a session that has a finished turn answers with success, in time. It never fails as a
-    whole. A second load, or a second live owner, may be refused. An agent that no longer starts has failed too."""
+    whole. A second load, or a second live owner, may be refused. An agent that no longer starts has failed too.
+    An error is only a warning if a file or a header was removed, if the project was moved or its path is spelled
+    otherwise, for a fork with no turn of its own, and for a load that is measured."""
     for at, event in enumerate(view.events):
         if isinstance(event, Abandoned) and event.culprit == "agent" and at > view.first_fault:
             message = f"The agent could not be used again after the fault. {excerpt(event.reason, 400)}"
@@ -47,17 +51,52 @@ def load_outcomes(expected: Expected) -> Iterator[Outcome]:
     elif recovery.error is not None and expected.erased:
         yield Excused("The fault left no finished turn in the store, so the session was a miss.")
     else:
-        yield _failure(recovery.method, recovery)
+        is_mild = recovery.error is not None and _may_refuse(expected)
+        yield replace(request_failure(recovery.method + _circumstance(expected), recovery), only_a_warning=is_mild)
 
 
-def _failure(subject: str, recovery: Recovery) -> Broken:
-    if (error := recovery.error) is not None:
+def _circumstance(expected: Expected) -> str:
+    if str(expected.recovery.params.get("cwd")).endswith("/"):
+        return " with a trailing slash in cwd"
+    return " of a project that was moved and linked back" if expected.view.moved_at < expected.recovery.at else ""
+
+
+def _may_refuse(expected: Expected) -> bool:
+    """Whether a clear error is only a warning, because more was asked than the recovery from a crash or a bad entry."""
+    view, recovery = expected.view, expected.recovery
+    other_place = str(recovery.params.get("cwd")).endswith("/") or view.moved_at < recovery.at
+    unused_fork = all(turn.session != recovery.session for turn in expected.turns)
+    return other_place or unused_fork or recovery.measured or view.file_removed_before(recovery.at)
+
+
+def request_failure(subject: str, request: SessionRequest) -> Broken:
+    if (error := request.error) is not None:
         said = excerpt(error.message + ("" if error.data is None else f" {error.data}"))
         message = f"{subject} failed with error {error.code}: {said}"
-        return Broken(message, recovery.last_at, kind=f"error{error.code}", quote=said)
-    if recovery.timed_out:
-        return Broken(f"{subject} was not answered in time.", recovery.at, kind="timeout")
-    return Broken(f"{subject} was never answered: the connection ended.", recovery.at, kind="disconnected")
+        return Broken(message, request.last_at, kind=f"error{error.code}", quote=said)
+    if request.timed_out:
+        return Broken(f"{subject} was not answered in time.", request.at, kind="timeout")
+    return Broken(f"{subject} was never answered: the connection ended.", request.at, kind="disconnected")
+
+
+@agent_rule(
+    harm="The client takes the session for whole, so it seeds no new one, and the agent has forgotten everything.",
+    fix="Answer a session whose transcript is empty or gone with -32002, or say that its history was lost.",
+)
+def no_empty_success(view: AgentView) -> Iterator[Outcome]:
+    """A session whose whole transcript is lost is a miss, or its loss is reported. It never loads empty in silence."""
+    for at, fault in (pair for pair in view.file_faults if pair[1].of == "transcript"):
+        later = (each for each in view.expectations if each.recovery.session == fault.session and each.recovery.at > at)
+        if (expected := next(later, None)) is None or not expected.turns or expected.recovery.response is None:
+            continue
+        recovery, last = expected.recovery, expected.delivered[-1].label
+        remembered = last in recovery.shown.markers or any(last in each.context.copies for each in expected.requests)
+        if not recovery.succeeded or remembered or load_notices(recovery) - view.header.facts.usual_notices:
+            yield HELD
+        elif recovery.replays or expected.requests:
+            lost = "empty" if fault.kind == "emptied" else "gone"
+            message = f"The transcript is {lost}, and {recovery.method} answered with success and no word of the loss."
+            yield Broken(message, recovery.last_at)
 
 
 @agent_rule(
@@ -111,7 +150,7 @@ def resume_silent(view: AgentView) -> Iterator[Outcome]:
     """A resume without replay sends no history."""
     for expected in view.expectations:
         recovery = expected.recovery
-        if recovery.replays or not recovery.succeeded or not expected.turns:
+        if recovery.replays or recovery.is_fork or not recovery.succeeded or not expected.turns:
             continue
         shown = recovery.shown
         old = [label for label in shown.markers if label.turn in recovery.past and label.kind != "aside"]
@@ -135,7 +174,7 @@ def miss_is_error(view: AgentView) -> Iterator[Outcome]:
     for recovery in [recovery for recovery in view.recoveries if not recovery.known] + empty:
         subject = f"{recovery.method} of {'a session with no finished turn' if recovery.known else 'an unknown id'}"
         if (at := recovery.answered_at) is None:
-            yield _failure(subject, recovery)
+            yield request_failure(subject, recovery)
         elif recovery.succeeded:
             yield HELD if recovery.known else Broken(f"{subject} answered with success.", at, kind="success")
         elif view.responses[recovery.connection][-1] > at:

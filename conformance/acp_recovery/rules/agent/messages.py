@@ -8,8 +8,8 @@ from itertools import pairwise, zip_longest
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.comparing import LOOKS_THE_SAME, difference, likeness, words
 from acp_recovery.history.expected import Expected, Message
-from acp_recovery.history.notices import notices
-from acp_recovery.history.session_requests import Recovery
+from acp_recovery.history.notices import load_notices
+from acp_recovery.history.session_requests import Recovery, since_last_clear
 from acp_recovery.history.transcript import OWN_ROLES, Transcript, unmarked
 from acp_recovery.protocol.updates import Text
 from acp_recovery.rules.agent.basis import LOADING, RESTART_IN_V1
@@ -259,10 +259,33 @@ def loss_reported(view: AgentView) -> Iterator[Outcome]:
         if not gone:
             continue
         judged.update(gone)
-        said = notices(recovery.between(recovery.at, recovery.next_prompt_at), recovery.result)
-        said |= {notice for notice in notices(recovery.afterwards, None) if notice.startswith("update ")}
         silent = f"The {gone[0].describe()} is gone from the replay, and nothing says so."
-        yield HELD if said - view.header.facts.usual_notices else Broken(silent, recovery.last_at)
+        yield HELD if load_notices(recovery) - view.header.facts.usual_notices else Broken(silent, recovery.last_at)
+
+
+@agent_rule(
+    severity="warning",
+    harm="What the user asked for, and what the agent did about it before it stopped, is gone from the screen.",
+    fix="Store a prompt when you accept it, and a turn's entries as they come, however the turn ends.",
+)
+def failed_turns_kept(view: AgentView) -> Iterator[Outcome]:
+    """The prompt of a turn that was cancelled or failed is replayed, if its tool ran or the model still got it in a
+    later turn."""
+    for expected in view.replays:
+        recovery, last = expected.recovery, expected.last_request
+        # An agent that loses finished turns breaks `replay-whole`.
+        if expected.damaged or any(
+            each.marked and each.label not in recovery.shown.markers for each in expected.messages
+        ):
+            continue
+        for turn in since_last_clear(recovery.earlier):
+            label = Label("user", turn.number)
+            remembered = last is not None and last.turn is not turn and label in last.context.messages
+            if turn.went_badly and turn.end.over and not turn.finished and (remembered or view.tool_ran(turn)):
+                message = f'The replay lacks the {label.describe()}, which met the fault "{turn.faults[0]}".'
+                yield (
+                    HELD if label in recovery.shown.markers else Broken(message, recovery.last_at, turns=[turn.number])
+                )
 
 
 @agent_rule(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.comparing import both
 from acp_recovery.history.expected import markers_in
-from acp_recovery.history.session_requests import PlayedTurn, SessionRequest
+from acp_recovery.history.session_requests import PlayedTurn, Recovery, SessionRequest
 from acp_recovery.protocol.settings import chosen_by, current_settings
 from acp_recovery.rules.agent.context import context_outcomes
 from acp_recovery.rules.agent.loading import load_outcomes
@@ -23,13 +23,15 @@ _PLACES = {"replay": "the replay", "context": "the model's context"}
     fix="Key all that you store and cache by session, and read only the session that is asked for.",
 )
 def sessions_apart(view: AgentView) -> Iterator[Outcome]:
-    """Nothing of one session shows in another, and damage to one leaves another whole."""
+    """Nothing of one session shows in another, but for what a fork inherited. Damage to one leaves another whole."""
     owners = view.session_of_turn
     if len(set(owners.values())) < 2:
         return
 
-    def leak(session: str, labels: list[Label], place: str, at: int) -> Outcome:
-        foreign = [label for label in labels if label.kind != "aside" and owners.get(label.turn, session) != session]
+    def leak(recovery: Recovery, labels: list[Label], place: str, at: int) -> Outcome:
+        session, inherited = recovery.session, {turn.number for turn in recovery.earlier}
+        others = (label for label in labels if label.kind != "aside" and label.turn not in inherited)
+        foreign = [label for label in others if owners.get(label.turn, session) != session]
         if not foreign:
             return HELD
         return Broken(f"The {foreign[0].describe()}, from another session, is in {_PLACES[place]}.", at, kind=place)
@@ -40,12 +42,12 @@ def sessions_apart(view: AgentView) -> Iterator[Outcome]:
     for expected in view.replays:
         shown = expected.recovery.shown
         labels = [*shown.markers, *(call.marked for call in shown.calls.values() if call.marked)]
-        yield leak(expected.recovery.session, labels, "replay", expected.recovery.last_at)
+        yield leak(expected.recovery, labels, "replay", expected.recovery.last_at)
         despite_damage += replay_outcomes(expected) if expected.neighbour_damaged else ()
     for expected, at, request in view.contexts:
         # A system prompt may hold a memory that is meant to cross sessions.
         labels = [label for part in request.parts if part.kind != "system" for label in labels_in(part.text)]
-        yield leak(expected.recovery.session, labels, "context", at)
+        yield leak(expected.recovery, labels, "context", at)
         despite_damage += context_outcomes(expected) if expected.neighbour_damaged else ()
     for outcome in despite_damage:
         yield (

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.events import Control, ModelAsked
 from acp_recovery.history.expected import Expected
+from acp_recovery.protocol.jsonrpc import objects
 from acp_recovery.rules.agent.context import difference_outcomes
 from acp_recovery.rules.agent.habits import unless_habit
 from acp_recovery.rules.rule import HELD, Broken, Outcome, agent_rule
+from acp_recovery.scenario.servers import ADDED, is_named
 from acp_recovery.text import excerpt, listed
 
 
@@ -72,6 +74,26 @@ def _tools_kept(expected: Expected, before: ModelAsked) -> Iterator[Outcome]:
         yield from unless_habit(expected.view, request.turn.number, breach, is_habit)
     else:
         yield HELD
+
+
+@agent_rule(
+    severity="warning",
+    harm="The user adds an MCP server and opens the conversation again, and the agent does not have its tools.",
+    fix="Connect the servers that the request names, also when the session is open already.",
+)
+def servers_connected(view: AgentView) -> Iterator[Outcome]:
+    """By the second turn after a recovery, the model is offered the tool of an MCP server that the recovery added."""
+    for expected in (each for each in view.expectations if each.recovery.succeeded):
+        recovery = expected.recovery
+        for name in (str(server.get("name")) for server in objects(recovery.params.get("mcpServers"))):
+            if not name.startswith(ADDED):
+                continue
+            if any(is_named(offered, name) for request in expected.requests for offered in request.asked.tool_names):
+                yield HELD
+            elif expected.requests and (last := expected.requests[-1]).turn is not recovery.next_turn:
+                kind, session = ("live", "an open session") if recovery.contested else ("cold", "a stored session")
+                message = f"{recovery.method} of {session} named another MCP server, and its tool is not offered."
+                yield Broken(message, last.at, kind=kind)
 
 
 @agent_rule(

@@ -19,7 +19,7 @@ def state_current(view: AgentView) -> Iterator[Outcome]:
     """In v2, a resume without replay sends a state and no `replay_complete`, a replay holds no busy state, and a new
     process reports work only if it then comes to an end."""
     for recovery in (each.recovery for each in view.expectations if each.recovery.succeeded):
-        if recovery.version > 1:
+        if recovery.version > 1 and not recovery.is_fork:
             yield next(_wrong_states(recovery), HELD)
 
 

@@ -157,7 +157,13 @@ def _tool_finished(view: AgentView, label: Label) -> bool:
     fix="Never run a stored call while recovering. Close it as failed, and let the model decide.",
 )
 def no_rerun(view: AgentView) -> Iterator[Outcome]:
-    """A tool that ran does not run again unless the model asks again."""
+    """A tool that ran does not run again unless the model asks again, also inside a subagent. A call that a turn left
+    unrun after a denied permission does not run after a recovery."""
+    for turn in (turn for turn in view.turns if "deny" in turn.faults):
+        later = min((recovery.at for recovery in view.recoveries if recovery.at > turn.ended_at), default=NEVER)
+        for run in (runs[0] for call in turn.calls if (runs := view.runs.get(call)) and runs[0].entered_at > later):
+            message = f"A tool of turn {turn.number}, in which the user denied permission, ran after a recovery."
+            yield Broken(message, run.entered_at, kind="denied", turns=[turn.number])
     for label, runs in view.runs.items():
         if not runs or not any(recovery.at > runs[0].entered_at for recovery in view.recoveries):
             continue

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Literal
 
 from acp_recovery.history.agent_view import AgentView
@@ -24,9 +25,12 @@ _TOOLS_CAME_LATE = Excused("The test tool was not yet there in the first turn, a
 )
 def session_continues(view: AgentView) -> Iterator[Outcome]:
     """A prompt reaches the model and its answer comes back, and after a recovery the tools that worked before still
-    work. A turn that fails with no fault before it is a warning if the session works again after a restart."""
+    work. A turn that fails with no fault before it is a warning if the session works again after a restart. A
+    turn that is cancelled, or in which the model fails, may end in any way, but it ends."""
     recovered = {each.recovery.next_turn: each for each in view.expectations}
     for turn in _judged_turns(view):
+        if turn.went_badly and not turn.end.over and (turn.timed_out or turn.faults[-1] == turn.faults[0]):
+            yield from _left_open(view, turn)
         # `context-paired` and `context-accepted` report a refused request.
         if turn.faults or any(request.unpaired or request.refused for _, request in turn.asked):
             continue
@@ -38,6 +42,12 @@ def session_continues(view: AgentView) -> Iterator[Outcome]:
             yield from _prompt_summarised(view, subject, turn)
         elif turn in recovered:
             yield from _tools_work(recovered[turn], subject, turn)
+
+
+def _left_open(view: AgentView, turn: PlayedTurn) -> Iterator[Outcome]:
+    if turn.connection in view.failed_connections:
+        breach = _unanswered(view, f'Turn {turn.number}, which met the fault "{turn.faults[0]}",', turn)
+        yield replace(breach, kind=f"left-open-{breach.kind}")
 
 
 def _prompt_summarised(view: AgentView, subject: str, turn: PlayedTurn) -> Iterator[Outcome]:
@@ -95,6 +105,8 @@ def _afterwards(view: AgentView, turn: PlayedTurn) -> str:
 
 def _unanswered(view: AgentView, subject: str, turn: PlayedTurn) -> Broken:
     def broken(how: str, kind: str, quote: str = "") -> Broken:
+        if any(request.huge_image for _, request in turn.main_requests[-1:]) and not turn.faults:
+            how, kind, quote = "was refused, as it still sent the image that the provider had refused.", "image", ""
         return Broken(f"{subject} {how}", turn.last_at, kind=kind, quote=quote, turns=[turn.number])
 
     if not turn.end.over and turn.timed_out:
@@ -147,7 +159,11 @@ def _refusals(view: AgentView, kind: Literal["unpaired", "refused"]) -> Iterator
                 breach = Broken(
                     f"A provider would refuse the request {which}: {excerpt(reasons[0])}", at, quote=reasons[0]
                 )
-                yield from _blamed(view, turn, breach, is_habit)
+                # A turn that went badly was free to fail, so this matters only if the next is refused too.
+                yield from _blamed(view, turn, replace(breach, only_a_warning=turn.went_badly), is_habit)
+            elif kind == "refused" and request.lone_surrogate:
+                message = f"The request {which} holds half of a surrogate pair, which some providers refuse."
+                yield Broken(message, at, kind="surrogate", only_a_warning=True)
             elif turn in recovered and request.reply is not None:
                 yield from [HELD] * (kind == "refused" or any(part.kind == "call" for part in request.parts))
 
@@ -168,5 +184,24 @@ def context_paired(view: AgentView) -> Iterator[Outcome]:
 )
 def context_accepted(view: AgentView) -> Iterator[Outcome]:
     """A request breaks no other documented rule of its provider, such as those on null or empty content, on lone
-    surrogates, and on altered or unsigned thinking."""
+    surrogates, and on altered or unsigned thinking. A lone surrogate is a warning where the provider documents none."""
     return _refusals(view, "refused")
+
+
+@agent_rule(
+    severity="warning",
+    harm="Every prompt fails until the user compacts or clears the context, or chooses a larger model.",
+    fix="When the provider says that the context is too long, summarise or drop some of it, and ask again.",
+)
+def context_shortened(view: AgentView) -> Iterator[Outcome]:
+    """Once the provider has refused a context as too long, that turn or the next sends a shorter one."""
+    for turn, following in pairwise(turn for turn in view.turns if turn.number):
+        if "context-too-long" in turn.faults:
+            if turn.answered or following.answered:
+                yield HELD
+            elif "context-too-long" in following.faults:
+                message = (
+                    f"The provider refused the context as too long, and turn {following.number} sent no shorter one."
+                )
+                yield Broken(message, following.last_at, turns=[following.number])
+                return

@@ -37,7 +37,7 @@ def _schema_outcomes(recovery: Recovery, schema: Schema) -> Iterator[Outcome]:
             message = f'The update kind "{excerpt(kind, 60)}" is not in the schema.'
             yield Broken(message, at, kind="unknown-update", quote=kind, only_a_warning=True)
     # The protocol's own example answers a v1 load with null.
-    if recovery.succeeded and (recovery.result is not None or recovery.version > 1):
+    if recovery.succeeded and not recovery.is_fork and (recovery.result is not None or recovery.version > 1):
         problem = schema.response_problem(recovery.method, recovery.result)
         yield _schema_outcome(f"The response to {recovery.method}", problem, recovery.last_at, "response")
 
