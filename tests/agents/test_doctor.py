@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from acp_recovery import bundled
-from acp_recovery.config.profile import Profile, ShellTool, load_profile
+from acp_recovery.config.profile import OwnTool, Profile, load_profile
 from acp_recovery.config.target import Target
 from acp_recovery.doctor.checks import checks_of
 from acp_recovery.doctor.starter import write_starter
@@ -61,7 +61,7 @@ def test_what_does_not_stop_a_run_is_a_note(agent):
         ({"listed": False}, Profile(), ["did not list the MCP server", "Use its shell tool"]),
         ({"schemas": {}}, Profile(), ["no tool at all", "this model can call tools"]),
         ({"schemas": {"read_file": {}}}, Profile(), ["name it in a [tool] table", "read_file"]),
-        ({}, Profile(tool=ShellTool("run-shell", {})), ["no tool named run-shell", 'Did you mean "run_shell"?']),
+        ({}, Profile(tool=OwnTool("run-shell", {})), ["no tool named run-shell", 'Did you mean "run_shell"?']),
     ],
 )
 def test_the_advice_for_a_missing_tool_follows_from_what_was_offered(agent, offer, profile, phrases):
@@ -103,7 +103,7 @@ def taking(**types):
     ],
 )
 def test_the_shell_among_the_tools(schemas, expected):
-    assert shell_among(schemas) == (expected and ShellTool(*expected))
+    assert shell_among(schemas) == (expected and OwnTool(*expected))
 
 
 @pytest.mark.parametrize("name", bundled.names_in(bundled.PROFILES))
