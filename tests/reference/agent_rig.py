@@ -3,10 +3,14 @@
 import asyncio
 import json
 import os
+import socket
+import struct
 import sys
 from contextlib import asynccontextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+
+import pytest
 
 from acp_recovery.protocol.channel import LineChannel
 from acp_recovery.protocol.jsonrpc import MAX_MESSAGE_BYTES
@@ -14,7 +18,9 @@ from acp_recovery.protocol.peer import Peer
 from acp_recovery.protocol.requests import McpServer, Requests, permission_answer, text_block
 from acp_recovery.protocol.updates import State, Text, ToolUpdate, read_update
 
+RESET = "reset"
 AGENT = ("-m", "acp_recovery.reference.agent")
+both_versions = pytest.mark.parametrize("version", [1, 2])
 TOOL = """
 import json, sys
 for line in sys.stdin:
@@ -31,12 +37,26 @@ for line in sys.stdin:
 """
 
 
+def calling(name, arguments, finish="tool_calls"):
+    """A reply that makes one call. With no `finish`, or with RESET, its stream breaks off."""
+    function = {"name": name, "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments)}
+    return [{"tool_calls": [{"index": 0, "id": "c0", "function": function}]}], finish
+
+
 class ModelHandler(BaseHTTPRequestHandler):
-    """The prompt `use A B` calls the tool with each word, `break` gets a 500, and anything else is answered."""
+    """The prompt `use A B` calls the tool with each word, `break` gets a 500, and anything else is answered.
+
+    The server's `refuse` gives a request an error code, and its `replies` come ahead of all that.
+    """
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
+        if code := self.server.refuse(request):
+            self.send_response(400)
+            self.end_headers()
+            self.wfile.write(json.dumps({"error": {"message": "Refused.", "code": code}}).encode())
+            return
         last = request["messages"][-1]
         text = last["content"] if isinstance(last["content"], str) else last["content"][0]["text"]
         self.send_response(500 if text == "break" else 200)
@@ -45,9 +65,16 @@ class ModelHandler(BaseHTTPRequestHandler):
         if text.startswith("use "):
             functions = [{"name": "echo", "arguments": json.dumps({"word": word})} for word in text.split()[1:]]
             deltas = [{"tool_calls": [{"index": n, "id": f"c{n}", "function": f}]} for n, f in enumerate(functions)]
-        choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": "stop"}]
+        deltas, finish = self.server.replies.pop(0) if self.server.replies else (deltas, "stop")
+        choices = [
+            *({"delta": delta} for delta in deltas),
+            {"delta": {}, "finish_reason": None if finish == RESET else finish},
+        ]
         with suppress(ConnectionError):
             self.wfile.write("".join(f"data: {json.dumps({'choices': [c]})}\n\n" for c in choices).encode())
+        if finish == RESET:
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            os.close(self.connection.detach())
 
     def log_message(self, *_):
         pass
@@ -84,6 +111,9 @@ class Client(Peer):
         for text in self.seen(Text):
             messages.setdefault((text.role, text.message_id), []).append(text.text)
         return [(role, "".join(parts)) for (role, _), parts in messages.items() if role != "thought"]
+
+    def prompts(self):
+        return [text for role, text in self.texts() if role == "user"]
 
     def statuses(self):
         return list({call.call_id: call.status for call in self.seen(ToolUpdate) if call.status}.values())
@@ -141,6 +171,13 @@ class Rig:
                 process.kill()
             await process.wait()
 
+    async def restart(self, session, version=1):
+        """A client of a new process, which has loaded the session."""
+        await self.kill()
+        client = await self.start(version)
+        await client.load(session)
+        return client
+
     def last_context(self):
         return [(message["role"], message["content"]) for message in self.model.requests[-1]["messages"][1:]]
 
@@ -148,7 +185,7 @@ class Rig:
 @asynccontextmanager
 async def open_rig(folder):
     with ThreadingHTTPServer(("127.0.0.1", 0), ModelHandler) as model:
-        model.requests = []
+        model.requests, model.replies, model.refuse = [], [], lambda request: None
         Thread(target=model.serve_forever, args=[0.01], daemon=True).start()
         rig = Rig(folder, model)
         try:

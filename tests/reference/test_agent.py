@@ -8,9 +8,8 @@ from acp_recovery.protocol.jsonrpc import RpcError
 from acp_recovery.protocol.requests import text_block
 from acp_recovery.protocol.settings import MODE
 from acp_recovery.protocol.websocket import Dialer
-from reference.agent_rig import AGENT, run
+from reference.agent_rig import AGENT, both_versions, run
 
-both_versions = pytest.mark.parametrize("version", [1, 2])
 IMAGE = {"type": "image", "data": "aGk=", "mimeType": "image/png"}
 LINK = {"type": "resource_link", "uri": "file:///notes", "name": "notes"}
 
@@ -87,6 +86,21 @@ def test_a_session_outlives_a_cancel_a_refusal_a_model_error_and_compaction(tmp_
     run(scenario, tmp_path)
 
 
+@both_versions
+def test_cleared_turns_are_replayed_and_stay_out_of_the_context(tmp_path, version):
+    async def scenario(rig):
+        client = await rig.start(version)
+        session = await client.new()
+        for text in ("before", "/clear", "after"):
+            assert await client.say(session, text) == "end_turn"
+        client = await rig.restart(session, version)
+        assert client.prompts() == ["before", "/clear", "after"]
+        await client.say(session, "next")
+        assert rig.last_context() == [("user", "after"), ("assistant", "re: after"), ("user", "next")]
+
+    run(scenario, tmp_path)
+
+
 def test_bad_requests_and_a_second_owner_get_errors_and_change_nothing(tmp_path):
     async def scenario(rig):
         first, second = await asyncio.gather(rig.start(), rig.start(2))
@@ -145,7 +159,10 @@ def test_a_full_disk_fails_the_turn_and_leaves_the_session_whole(tmp_path):
         await client.say(session, "before")
         (path,) = tmp_path.rglob("*.jsonl")
         unlimited = resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE)
-        resource.prlimit(client.process.pid, resource.RLIMIT_FSIZE, (path.stat().st_size + 150, unlimited[1]))
+        room_for_a_prompt = 150 + len(str(tmp_path))
+        resource.prlimit(
+            client.process.pid, resource.RLIMIT_FSIZE, (path.stat().st_size + room_for_a_prompt, unlimited[1])
+        )
         with pytest.raises(RpcError, match="could not be saved"):
             await client.say(session, "use unrecorded")
         assert not (tmp_path / "runs").exists()

@@ -1,6 +1,7 @@
 import errno
 import os
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -97,13 +98,37 @@ def test_a_damaged_header_loses_nothing(tmp_path, damage):
     assert saved.load() == ("one two three", [])
 
 
-@pytest.mark.parametrize(("content", "lost"), [(b"", []), (b"?\n" * 4, [1, 2, 3])])
-def test_a_file_with_no_good_record_loads_and_goes_on(tmp_path, content, lost):
+def test_a_file_with_no_good_record_loads_and_goes_on(tmp_path):
+    saved = three(tmp_path)
+    saved.path.write_bytes(b"?\n" * 4)
+    assert saved.load() == ("", [1, 2, 3])
+    saved.append(message("user", "four"))
+    assert saved.load() == ("four", [1, 2, 3])
+
+
+@pytest.mark.parametrize("content", [b"", b"\0" * 4096, b'{"seq":0,"ro'])
+def test_a_file_with_nothing_left_is_no_session_and_can_be_deleted(tmp_path, content):
     saved = three(tmp_path)
     saved.path.write_bytes(content)
-    assert saved.load() == ("", lost)
+    with pytest.raises(FileNotFoundError):
+        saved.load()
+    assert saved.store.sessions() == []
+    saved.store.delete(saved.id)
+    assert not saved.path.exists()
+
+
+@pytest.mark.parametrize("damage", ["cut-short", "cut-with-its-newline", "deleted"])
+@pytest.mark.parametrize(("line", "expected"), [(0, ("one two three four", [])), (2, ("one three four", [2]))])
+def test_a_fork_has_the_entries_and_the_losses_of_its_parent(tmp_path, damage, line, expected):
+    saved = three(tmp_path)
+    saved.change(line, DAMAGE[damage])
+    with closing(saved.store.open(saved.id)) as parent:
+        fork = saved.store.fork(parent, "/other")
+    saved.store.delete(saved.id)
+    saved.id, saved.path = fork, saved.store.path_of(fork)
     saved.append(message("user", "four"))
-    assert saved.load() == ("four", lost)
+    assert saved.load() == expected
+    assert [session["cwd"] for session in saved.store.sessions()] == ["/other"]
 
 
 def test_a_lost_owner_takes_its_result_and_a_lost_image_is_named(tmp_path):

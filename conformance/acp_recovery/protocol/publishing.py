@@ -61,6 +61,13 @@ class Updates(Struct, frozen=True):
         more = [{"sessionUpdate": "tool_call_content_chunk", "toolCallId": call_id, "content": item} for item in rest]
         return [start, *more, ending]
 
+    def plan(self, items: Sequence[Json]) -> Json:
+        """The session's one plan, whole. Each item has `content` and `status`."""
+        entries = [{"priority": "medium", **item} for item in items]
+        if self.version == 1:
+            return {"sessionUpdate": "plan", "entries": entries}
+        return {"sessionUpdate": "plan_update", "plan": {"type": "items", "planId": "plan", "entries": entries}}
+
     def state(self, state: str, **details: Any) -> list[Json]:
         return [] if self.version == 1 else [{"sessionUpdate": "state_update", "state": state, **details}]
 

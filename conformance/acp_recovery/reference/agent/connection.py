@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from acp_recovery.protocol import jsonrpc
@@ -14,14 +15,17 @@ from acp_recovery.reference.agent.params import read, user_entry
 from acp_recovery.reference.agent.session import Session
 from acp_recovery.reference.agent.settings import MODE
 from acp_recovery.reference.agent.store import new_id
-from acp_recovery.reference.agent.turn import COMPACT
+from acp_recovery.reference.agent.turn import CLEAR, COMPACT
 from acp_recovery.reference.recovery import ToolCall
 
 if TYPE_CHECKING:
     from acp_recovery.reference.agent.agent import Agent
 
 INFO = {"name": "acp-recovery-reference", "version": "1"}
-COMMANDS = [{"name": COMPACT, "description": "Replace the model's context with a summary"}]
+COMMANDS = [
+    {"name": COMPACT, "description": "Replace the model's context with a summary"},
+    {"name": CLEAR, "description": "Empty the model's context"},
+]
 
 
 class Connection(Peer):
@@ -37,6 +41,8 @@ class Connection(Peer):
             "session/new": self.new_session,
             "session/list": self.list_sessions,
             "session/resume": self.resume_session,
+            "session/fork": self.fork_session,
+            "session/delete": self.delete_session,
             "session/close": self.close_session,
             "session/prompt": self.prompt,
             "session/set_config_option": self.set_option,
@@ -60,18 +66,25 @@ class Connection(Peer):
     async def initialize(self, params: Any) -> Json:
         self.updates = Updates(min(read(params, shapes.Initialize).protocol_version, 2))
         if self.updates.version > 1:
-            session: Json = {"prompt": {"image": {}}, "mcp": {"stdio": {}}}
+            session: Json = {"prompt": {"image": {}}, "mcp": {"stdio": {}}, "fork": {}, "delete": {}}
             return {"protocolVersion": 2, "info": INFO, "capabilities": {"session": session}}
         offered = {
             "loadSession": True,
             "promptCapabilities": {"image": True},
-            "sessionCapabilities": {"resume": {}, "list": {}, "close": {}},
+            "sessionCapabilities": {"resume": {}, "list": {}, "close": {}, "fork": {}, "delete": {}},
         }
         return {"protocolVersion": 1, "agentInfo": INFO, "agentCapabilities": offered, "authMethods": []}
 
     async def new_session(self, params: Any) -> Json:
         place = read(params, shapes.Place)
-        session = await self.agent.open(self.agent.create(place.cwd), place, self)
+        return await self.begin_session(self.agent.create(place.cwd), place)
+
+    async def fork_session(self, params: Any) -> Json:
+        request = read(params, shapes.Fork)
+        return await self.begin_session(await self.agent.fork(request.session_id, request.cwd), request)
+
+    async def begin_session(self, session_id: str, place: shapes.Place) -> Json:
+        session = await self.agent.open(session_id, place, self)
         return {"sessionId": session.id, **await self.introduce(session)}
 
     async def load_session(self, params: Any) -> Json:
@@ -108,7 +121,13 @@ class Connection(Peer):
 
     async def list_sessions(self, params: Any) -> Json:
         cwd = read(params, shapes.Listing).cwd
-        return {"sessions": [found for found in self.agent.store.sessions() if cwd in (None, found["cwd"])]}
+        listed = self.agent.store.sessions()
+        return {"sessions": [found for found in listed if cwd is None or PurePath(cwd) == PurePath(found["cwd"])]}
+
+    async def delete_session(self, params: Any) -> Json:
+        await self.close_session(params)
+        await self.agent.delete(read(params, shapes.InSession).session_id)
+        return {}
 
     async def close_session(self, params: Any) -> Json:
         if session := self.sessions().get(read(params, shapes.InSession).session_id):

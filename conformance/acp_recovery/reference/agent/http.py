@@ -8,6 +8,15 @@ from threading import Event, Thread
 from urllib.parse import urlsplit
 
 SILENCE_SECONDS = 600
+_ERROR_BYTES = 64 * 1024
+
+
+class HttpError(ConnectionError):
+    """A response whose status is not 200."""
+
+    def __init__(self, status: int, body: bytes) -> None:
+        super().__init__(f"HTTP {status}: {body[:500].decode(errors='replace')}")
+        self.body = body
 
 
 async def post_lines(url: str, headers: dict[str, str], body: bytes) -> AsyncGenerator[bytes, None]:
@@ -35,10 +44,12 @@ async def post_lines(url: str, headers: dict[str, str], body: bytes) -> AsyncGen
                 connection.request("POST", target.path, body, headers)
                 with connection.getresponse() as response:
                     if response.status != 200:
-                        raise OSError(f"HTTP {response.status}: {response.read(500).decode(errors='replace')}")
+                        raise HttpError(response.status, response.read(_ERROR_BYTES))
                     for line in response:
                         deliver(line)
             deliver(None)
+        except HttpError as error:
+            deliver(error)
         except Exception as error:  # The turn waits for an end, whatever went wrong here.
             deliver(ConnectionError(str(error) or type(error).__name__))
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from acp_recovery.protocol import jsonrpc
@@ -66,8 +66,8 @@ class McpClient(Peer):
 
 
 class Toolbox:
-    def __init__(self, servers: Sequence[Server], cwd: str) -> None:
-        self._servers, self._cwd = servers, cwd
+    def __init__(self, servers: Sequence[Server], cwd: str, reserved_names: Collection[str] = ()) -> None:
+        self._servers, self._cwd, self._reserved_names = servers, cwd, reserved_names
         self._clients: list[McpClient] = []
         self._routes: dict[str, tuple[McpClient, str]] = {}
         self._tools: list[Tool] | None = None
@@ -79,15 +79,19 @@ class Toolbox:
             self._tools = [tool for server in self._servers for tool in await self._start(server)]
         return self._tools
 
+    def problem(self, call: ToolCall) -> str | None:
+        """Why the call cannot run, if it cannot."""
+        if call.name not in self._routes:
+            return f"There is no tool named {call.name!r}."
+        return None if isinstance(call.input, dict) else "The arguments were not a JSON object, so nothing ran."
+
     async def run(self, call: ToolCall) -> tuple[str, bool]:
         """The text of the result, and whether it is a failure."""
-        if call.name not in self._routes:
-            return f"There is no tool named {call.name!r}.", True
-        if not isinstance(arguments := call.input, dict):
-            return "The arguments are not a JSON object.", True
+        if problem := self.problem(call):
+            return problem, True
         client, name = self._routes[call.name]
         try:
-            result = await client.call(name, arguments)
+            result = await client.call(name, call.input)
         except (RpcError, ConnectionError) as error:
             return f"The tool failed: {error}", True
         texts = (str(block.get("text", f"[{block.get('type')}]")) for block in objects(dig(result, "content")))
@@ -118,7 +122,7 @@ class Toolbox:
 
     def _offer(self, client: McpClient, tool: Json) -> Tool:
         name = re.sub(r"[^A-Za-z0-9_-]", "_", str(tool.get("name")))[:56]
-        while name in self._routes:
+        while name in self._routes or name in self._reserved_names:
             name += "_"
         self._routes[name] = client, str(tool.get("name"))
         return Tool(name, str(tool.get("description") or ""), tool.get("inputSchema") or {"type": "object"})

@@ -2,20 +2,31 @@
 
 import os
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, Json, RpcError
+from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, Json, RpcError, dig
 from acp_recovery.protocol.updates import Role
-from acp_recovery.reference.agent.http import post_lines
+from acp_recovery.reference.agent.http import HttpError, post_lines
 from acp_recovery.reference.agent.store import new_id
 from acp_recovery.reference.recovery import Entry, ToolCall
 
 OnText = Callable[[Role, str], Awaitable[None]]
 _STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
+
+
+class ContextTooLong(RpcError):
+    """The provider refused the request for its length."""
+
+
+class ImageRefused(RpcError):
+    """The provider refused the request for one of its images."""
+
+
+_REFUSALS = {"context_length_exceeded": ContextTooLong, "image_parse_error": ImageRefused}
 
 
 class Tool(Struct, frozen=True):
@@ -58,7 +69,7 @@ class _Frame(Struct, frozen=True):
 
 class Model:
     async def complete(self, system: str, context: Sequence[Entry], tools: Sequence[Tool], on_text: OnText) -> Ending:
-        """Stream one reply. Any failure raises RpcError at once: whether to try again is the user's choice."""
+        """Stream one reply. Any failure raises RpcError at once, and nothing is tried again here."""
         base = os.environ.get("OPENAI_BASE_URL", "").rstrip("/")
         if not base.startswith(("http://", "https://")):
             raise RpcError(INTERNAL_ERROR, "Set OPENAI_BASE_URL to the model's http(s) address, which ends in /v1.")
@@ -81,9 +92,29 @@ class Model:
             if finish is None:
                 raise ConnectionError("the stream ended before the reply did")
         except (ConnectionError, ValueError) as error:
-            raise RpcError(INTERNAL_ERROR, f"The model request failed: {error}") from None
+            raise self.failure(error)(INTERNAL_ERROR, f"The model request failed: {error}") from None
+        if finish in _STOP_REASONS:  # The reply is cut off, so its calls may not be what the model meant.
+            return Ending((), _STOP_REASONS[finish])
         taken = {call.id for entry in context for call in entry.tool_calls}
-        return Ending(tuple(_call(found, taken) for found in parts.values()), _STOP_REASONS.get(finish, "end_turn"))
+        return Ending(tuple(_call(found, taken) for found in parts.values()), "end_turn")
+
+    async def answer(self, system: str, context: Sequence[Entry], tools: Sequence[Tool] = ()) -> tuple[str, Ending]:
+        """One reply that the user is not shown."""
+        said: list[str] = []
+
+        async def on_text(role: Role, text: str) -> None:
+            if role == "agent":
+                said.append(text)
+
+        ending = await self.complete(system, context, tools, on_text)
+        return "".join(said), ending
+
+    def failure(self, error: Exception) -> type[RpcError]:
+        """The kind of error to raise for a request that failed."""
+        if isinstance(error, HttpError):
+            with suppress(ValueError):
+                return _REFUSALS.get(str(dig(msgspec.json.decode(error.body), "error", "code")), RpcError)
+        return RpcError
 
     def request(self, system: str, context: Sequence[Entry], tools: Sequence[Tool]) -> Json:
         messages = [{"role": "system", "content": system}, *map(self.message, context)]

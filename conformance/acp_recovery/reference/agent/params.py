@@ -53,6 +53,10 @@ class Restore(Place, frozen=True):
     replay_from: Cursor | None = None
 
 
+class Fork(Place, frozen=True):
+    session_id: str
+
+
 class Listing(Params, frozen=True):
     cwd: str | None = None
 

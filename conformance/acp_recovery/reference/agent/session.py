@@ -7,6 +7,8 @@ from typing import Protocol
 
 from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST, Json, RpcError
 from acp_recovery.protocol.publishing import Updates
+from acp_recovery.reference.agent.builtin import BUILT_IN
+from acp_recovery.reference.agent.images import without_refused
 from acp_recovery.reference.agent.mcp import Toolbox
 from acp_recovery.reference.agent.model import Model
 from acp_recovery.reference.agent.params import Place
@@ -36,7 +38,7 @@ class Session:
     def __init__(self, session_id: str, transcript: Transcript, place: Place, client: Client) -> None:
         self.id, self.transcript, self.cwd, self.client = session_id, transcript, place.cwd, client
         self.model = self.model_class()
-        self.toolbox = self.toolbox_class(place.mcp_servers, place.cwd)
+        self.toolbox = self.toolbox_class(place.mcp_servers, place.cwd, BUILT_IN)
         self.settings = Settings(self.stored_settings())
         self.turn: Turn | None = None
         self.replaying: Replay | None = None
@@ -49,9 +51,19 @@ class Session:
         """The message that each idempotency key inserted."""
         return {record["idempotencyKey"]: record["id"] for record in self.transcript.find("idempotencyKey")}
 
+    def stored_plans(self) -> list[list[Json]]:
+        return [note["plan"] for note in self.transcript.find("plan")]
+
+    def stored_refused_images(self) -> set[str]:
+        return {digest for note in self.transcript.find("refusedImages") for digest in note["refusedImages"]}
+
     @cached_property
     def keys(self) -> dict[str, str]:
         return self.stored_keys()
+
+    @cached_property
+    def refused_images(self) -> set[str]:
+        return self.stored_refused_images()
 
     def history(self, replay: Replay) -> Iterator[list[Event]]:
         """The events that the client is shown."""
@@ -64,7 +76,7 @@ class Session:
         if any(loss.reason is Reason.PAGE for loss in replay.losses):
             # The newest entries, and with them the prompt, would be missing.
             raise RpcError(INTERNAL_ERROR, "The session's transcript could not be read.")
-        return context
+        return [without_refused(entry, self.refused_images) if entry.images else entry for entry in context]
 
     async def replay(self) -> None:
         self.replaying = self.replay_class()
@@ -72,8 +84,14 @@ class Session:
             for events in self.history(self.replaying):
                 await self.show(events)
                 await asyncio.sleep(0)  # A fast reader never makes us wait, and other requests need their turn.
+            if not self.closed:
+                await self.publish(self.latest_plan())
         finally:
             self.replaying = None
+
+    def latest_plan(self) -> list[Json]:
+        """The update that shows it, if there is one."""
+        return [self.client.updates.plan(items) for items in self.stored_plans()[-1:]]
 
     async def show(self, events: Iterable[Event]) -> None:
         version = self.client.updates.version
@@ -88,7 +106,8 @@ class Session:
             await self.settled()
         if self.closed or self.replaying or (self.turn and not self.turn.outcome.done()):
             raise RpcError(INVALID_REQUEST, "The session is busy. Wait for its turn or its load to end.")
-        self.store(prompt.to_json() | ({"idempotencyKey": key} if key else {}))
+        # With the folder, so that a session that loses its header can still be listed.
+        self.store(prompt.to_json() | {"cwd": self.cwd} | ({"idempotencyKey": key} if key else {}))
         if key:
             self.keys[key] = prompt.id
         self.turn = self.turn_class(self, prompt)
@@ -99,12 +118,20 @@ class Session:
         self.store({"role": NOTE, "settings": settings.values})
         self.settings = settings
 
+    async def set_plan(self, items: list[Json]) -> None:
+        self.store({"role": NOTE, "plan": items})
+        await self.publish([self.client.updates.plan(items)])
+
+    def refuse_images(self, digests: list[str]) -> None:
+        self.store({"role": NOTE, "refusedImages": digests})
+        self.refused_images.update(digests)
+
     def record(self, *entries: Entry) -> None:
         self.store(*(entry.to_json() for entry in entries))
 
     def mark_turn_end(self) -> None:
-        """Store a note, so that the loss of the last answer shows. It has the folder, in case the header is lost."""
-        self.store({"role": NOTE, "turnEnded": True, "cwd": self.cwd})
+        """Store a note, so that the loss of the last answer shows."""
+        self.store({"role": NOTE, "turnEnded": True})
 
     def store(self, *items: Json) -> None:
         try:

@@ -4,7 +4,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from acp_recovery.protocol.jsonrpc import Json
@@ -49,7 +49,28 @@ class Store:
 
     def open(self, session_id: str) -> Transcript:
         """Open a session. Raises FileNotFoundError if it is unknown, or BlockingIOError if another process has it."""
-        return self.transcript_class(self.path_of(session_id))
+        transcript = self.transcript_class(self.path_of(session_id))
+        if transcript.is_empty():
+            transcript.close()
+            raise FileNotFoundError(session_id)
+        return transcript
+
+    def fork(self, parent: Transcript, cwd: str) -> str:
+        """The id of a new session that has its own copy of the parent's history."""
+        session_id = self.create(cwd)
+        with closing(self.open(session_id)) as transcript:
+            try:
+                transcript.inherit(parent)
+            except OSError:
+                transcript.delete()
+                raise
+        return session_id
+
+    def delete(self, session_id: str) -> None:
+        """Remove a session, if there is one. Raises BlockingIOError if another process has it."""
+        with suppress(FileNotFoundError), closing(self.transcript_class(self.path_of(session_id))) as transcript:
+            transcript.delete()
+            _sync(self.folder)
 
     def path_of(self, session_id: str) -> Path:
         if not _SESSION_ID.fullmatch(session_id):

@@ -6,6 +6,7 @@ record, is a lost entry. New records are numbered after those, so a loss shows o
 
 import fcntl
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -52,6 +53,21 @@ class Transcript:
 
     def close(self) -> None:
         self._file.close()
+
+    def is_empty(self) -> bool:
+        """Whether nothing is left, not even a header, so that a load would pass off a lost session as a new one."""
+        page = self.read_page(None)
+        return page.end <= 1 and page.next is None and not any(self.find("cwd"))
+
+    def inherit(self, parent: "Transcript") -> None:
+        """Fill a new transcript with a copy of another. The parent's header then counts as a doubled line."""
+        with parent.path.open("rb") as source, self.path.open("ab") as copy:
+            shutil.copyfileobj(source, copy)
+        os.fsync(self._file)
+        self._next_seq = None
+
+    def delete(self) -> None:
+        self.path.unlink()
 
     def append(self, *items: Json) -> None:
         """Put all the items on the disk, or raise OSError and leave the file as it was."""

@@ -5,24 +5,34 @@ nothing, so a client that has stopped reading can never keep a session from its 
 """
 
 import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, RpcError
 from acp_recovery.protocol.updates import Role
-from acp_recovery.reference.agent.model import Ending
+from acp_recovery.reference.agent.builtin import BUILT_IN, TaskArguments, read_arguments
+from acp_recovery.reference.agent.compaction import make_room, summarise
+from acp_recovery.reference.agent.images import find_refused
+from acp_recovery.reference.agent.model import ContextTooLong, Ending, ImageRefused
 from acp_recovery.reference.agent.store import new_id
+from acp_recovery.reference.agent.subagent import run_subagent
 from acp_recovery.reference.recovery import Abandoned, Entry, Event, ToolCall
 
 if TYPE_CHECKING:
     from acp_recovery.reference.agent.session import Session
 
+RunTool = Callable[[ToolCall], Awaitable[tuple[str, bool]]]
+
 COMPACT = "compact"
-_SUMMARISE = "Summarise the conversation so far, so that it can go on from the summary alone."
+CLEAR = "clear"
 
 
 class Turn:
     max_requests = 100
+    max_repairs = 3  # One for the images, and two for the length.
 
     def __init__(self, session: "Session", prompt: Entry) -> None:
         self.session, self.prompt = session, prompt
@@ -37,7 +47,8 @@ class Turn:
         if self.updates.version > 1:
             await self.session.show([self.prompt])
         await self.session.publish(self.updates.state("running"))
-        stop_reason = await (self.compact() if self.prompt.body.strip() == f"/{COMPACT}" else self.converse())
+        commands = {f"/{COMPACT}": self.compact, f"/{CLEAR}": self.clear}
+        stop_reason = await commands.get(self.prompt.body.strip(), self.converse)()
         self.session.mark_turn_end()
         return stop_reason
 
@@ -62,15 +73,35 @@ class Turn:
 
     async def converse(self) -> str:
         for _ in range(self.max_requests):
-            ending = await self.ask_model()
+            ending = await self.ask_until_accepted()
             if not ending.calls:
                 return ending.stop_reason
-            for call in ending.calls:
-                self.unfinished[call] = None
-                await self.session.publish([self.updates.call(call.id, call.name, call.input)])
-            for call in ending.calls:
-                await self.use_tool(call)
+            await self.use_tools(ending.calls, self.run_tool)
         return "max_turn_requests"
+
+    async def ask_until_accepted(self) -> Ending:
+        """Ask the model. Where the provider refuses the context itself, mend that and ask again."""
+        for _ in range(self.max_repairs):
+            try:
+                return await self.ask_model()
+            except ContextTooLong:
+                if not await self.shorten_context():
+                    raise
+            except ImageRefused:
+                if not await self.leave_out_images():
+                    raise
+        return await self.ask_model()
+
+    async def shorten_context(self) -> bool:
+        session = self.session
+        if summary := await make_room(session.model, session.settings.instructions(), session.context(), self.prompt):
+            session.record(summary)
+        return summary is not None
+
+    async def leave_out_images(self) -> bool:
+        if refused := await find_refused(self.session.model, self.session.context()):
+            self.session.refuse_images(refused)
+        return bool(refused)
 
     async def ask_model(self) -> Ending:
         """Stream one reply to the client and store it. What was shown of a reply that breaks off is stored too."""
@@ -87,7 +118,7 @@ class Turn:
             answer = Entry(ids["agent"], "assistant", "".join(texts["agent"]), calls)
             session.record(*(entry for entry in (thought, answer) if entry.body or entry.tool_calls))
 
-        tools = await session.toolbox.tools()
+        tools = [*await session.toolbox.tools(), *BUILT_IN.values()]
         try:
             ending = await session.model.complete(session.settings.instructions(), session.context(), tools, on_text)
         except BaseException:
@@ -97,17 +128,45 @@ class Turn:
         store(ending.calls)
         return ending
 
-    async def use_tool(self, call: ToolCall) -> None:
-        if await self.permitted(call):
-            await self.session.publish([self.updates.status(call.id, "in_progress")])
-            text, failed = await self.session.toolbox.run(call)
-        else:
-            text, failed = "The user did not allow this call, so it did not run.", True
+    async def use_tools(self, calls: Sequence[ToolCall], run: RunTool) -> list[Entry]:
+        """Show calls that are stored, run them in order, and return their results."""
+        for call in calls:
+            self.unfinished[call] = None
+            await self.session.publish([self.updates.call(call.id, call.name, call.input)])
+        return [await self.finish_call(call, *await run(call)) for call in calls]
+
+    async def finish_call(self, call: ToolCall, text: str, failed: bool) -> Entry:
         result = Entry(new_id("result"), "tool", text, tool_call_id=call.id, tool_name=call.name, is_error=failed)
         self.session.record(result)
         self.unfinished[call] = result
         await self.session.show([result])
         del self.unfinished[call]
+        return result
+
+    async def run_tool(self, call: ToolCall) -> tuple[str, bool]:
+        """The text of the result, and whether it is a failure."""
+        if call.name not in BUILT_IN:
+            return await self.run_mcp_tool(call)
+        try:
+            arguments = read_arguments(call)
+        except ValueError as error:
+            return f"The arguments do not fit, so nothing ran: {error}", True
+        if isinstance(arguments, TaskArguments):
+            return await self.run_task(call, arguments.prompt)
+        await self.session.set_plan(msgspec.to_builtins(arguments.items))
+        return "The user sees the plan.", False
+
+    async def run_task(self, call: ToolCall, prompt: str) -> tuple[str, bool]:
+        await self.session.publish([self.updates.status(call.id, "in_progress")])
+        return await run_subagent(self, call, prompt)
+
+    async def run_mcp_tool(self, call: ToolCall) -> tuple[str, bool]:
+        if problem := self.session.toolbox.problem(call):
+            return problem, True
+        if not await self.permitted(call):
+            return "The user did not allow this call, so it did not run.", True
+        await self.session.publish([self.updates.status(call.id, "in_progress")])
+        return await self.session.toolbox.run(call)
 
     async def permitted(self, call: ToolCall) -> bool:
         await self.session.publish(self.updates.state("requires_action"))
@@ -116,19 +175,15 @@ class Turn:
         return allowed
 
     async def compact(self) -> str:
-        """Put a summary in the place of the model's context. The transcript, and so the replay, keeps everything."""
         session = self.session
-        summary: list[str] = []
+        summary = await summarise(session.model, session.settings.instructions(), session.context())
+        return await self.replace_context(summary, "The context is now a summary.")
 
-        async def on_text(role: Role, text: str) -> None:
-            if role == "agent":
-                summary.append(text)
+    async def clear(self) -> str:
+        return await self.replace_context(Entry(new_id("summary"), "summary", ""), "The context is now empty.")
 
-        context = [*session.context(), Entry(new_id("message"), "user", _SUMMARISE)]
-        ending = await session.model.complete(session.settings.instructions(), context, (), on_text)
-        if ending.stop_reason != "end_turn" or not summary:
-            raise RpcError(INTERNAL_ERROR, "The model gave no whole summary, so the context is unchanged.")
-        notice = Entry(new_id("message"), "assistant", "The context is now a summary.")
-        session.record(notice, Entry(new_id("summary"), "summary", "".join(summary)))
-        await session.show([notice])
+    async def replace_context(self, summary: Entry, text: str) -> str:
+        notice = Entry(new_id("message"), "assistant", text)
+        self.session.record(notice, summary)
+        await self.session.show([notice])
         return "end_turn"

@@ -1,6 +1,6 @@
 """Replay a stored conversation so that one bad entry never fails the load. Nothing here does I/O."""
 
-from acp_recovery.reference.recovery.context import rebuild_context
+from acp_recovery.reference.recovery.context import model_form, rebuild_context
 from acp_recovery.reference.recovery.drivers import walk, walk_async
 from acp_recovery.reference.recovery.entries import Entry, Loss, Reason, ToolCall, decide
 from acp_recovery.reference.recovery.events import Abandoned, Event, Report, Running
@@ -25,6 +25,7 @@ __all__ = [
     "Source",
     "ToolCall",
     "decide",
+    "model_form",
     "rebuild_context",
     "render",
     "walk",

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from acp_recovery.reference.recovery.entries import Entry, ToolCall
 from acp_recovery.reference.recovery.events import Event
 
@@ -9,24 +11,37 @@ NO_RESULT = "No result of this call is on record. The tool may or may not have r
 
 
 def rebuild_context(batches: Iterable[list[Event]]) -> list[Entry]:
-    """The entries from the last summary on, without thoughts. Each call is followed at once by exactly one result."""
-    context: list[Entry] = []
-    places: dict[str, int] = {}
+    """The entries from the last summary on, and those that it keeps, without thoughts and the calls of subagents.
+
+    Each call is followed at once by exactly one result.
+    """
+    # Each step is a message, and then the results of its calls.
+    steps: list[list[Entry]] = []
+    places: dict[str, tuple[list[Entry], int]] = {}
     for events in batches:
         for entry in events:
-            if not isinstance(entry, Entry) or entry.role == "thought":
+            if not isinstance(entry, Entry) or entry.role == "thought" or entry.parent_call_id:
                 continue
             if entry.role == "tool":
-                if (place := places.pop(entry.tool_call_id or "", None)) is not None:
-                    context[place] = entry
-                continue
-            if entry.role == "summary":
-                context, places = [], {}
-            context.append(entry)
-            for call in entry.tool_calls:
-                places[call.id] = len(context)
-                context.append(_no_result(call))
-    return context
+                if entry.tool_call_id in places:
+                    step, place = places.pop(entry.tool_call_id)
+                    step[place] = entry
+            elif entry.role == "summary":
+                kept = [step for step in steps if step[0].id in entry.keeps]
+                steps = [[entry], *kept] if entry.body else kept
+                places = {call.id: places[call.id] for s in kept for call in s[0].tool_calls if call.id in places}
+            else:
+                steps.append([model_form(entry), *map(_no_result, entry.tool_calls)])
+                places.update((call.id, (steps[-1], place)) for place, call in enumerate(entry.tool_calls, 1))
+    return [entry for step in steps for entry in step]
+
+
+def model_form(entry: Entry) -> Entry:
+    """The entry with `{}` for arguments that are no JSON object, since providers refuse a request that has those."""
+    if not entry.tool_calls:
+        return entry
+    calls = (c if c.arguments and isinstance(c.input, dict) else replace(c, arguments="{}") for c in entry.tool_calls)
+    return replace(entry, tool_calls=tuple(calls))
 
 
 def _no_result(call: ToolCall) -> Entry:

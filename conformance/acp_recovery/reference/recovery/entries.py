@@ -30,7 +30,9 @@ class ToolCall(Struct, frozen=True):
 class Entry(Struct, frozen=True, rename="camel", omit_defaults=True):
     """One message or tool result. A `summary` stands for all before it in the model's context, and is never shown.
 
-    `images` and `links` are ACP content blocks.
+    `images` and `links` are ACP content blocks. A summary `keeps` the messages with these ids in the context, and an
+    empty one only clears. An entry with a `parent_call_id` is the work of that call's subagent: it is shown, and is no
+    part of the context.
     """
 
     id: str
@@ -42,6 +44,8 @@ class Entry(Struct, frozen=True, rename="camel", omit_defaults=True):
     is_error: bool = False
     images: tuple[Json, ...] = ()
     links: tuple[Json, ...] = ()
+    keeps: tuple[str, ...] = ()
+    parent_call_id: str | None = None
 
     def to_json(self) -> Json:
         item: Json = msgspec.to_builtins(self)

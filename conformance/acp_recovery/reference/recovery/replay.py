@@ -19,7 +19,7 @@ from acp_recovery.reference.recovery.source import Page, ReadChunk, Reading, Rea
 Steps = Generator[ReadPage | ReadChunk | list[Event], Any, None]
 
 # The small fields first: they can show that the body is not needed.
-_FIELDS = ("role", "toolCallId", "toolName", "isError", "toolCalls", "links", "body", "images")
+_FIELDS = ("role", "toolCallId", "toolName", "isError", "parentCallId", "keeps", "toolCalls", "links", "body", "images")
 
 
 class Replay:
