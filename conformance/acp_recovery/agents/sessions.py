@@ -113,7 +113,9 @@ class Sessions:
         requests, chosen = self._controller.requests, False
         for setting in offered_settings(connection.attached[session]):
             if others := _safe_alternatives(setting):
-                response = await connection.call(requests.set_setting(session, setting.name, others[0]))
+                # The first other model is often the default under another name.
+                value = others[-1 if setting.category == "model" else 0]
+                response = await connection.call(requests.set_setting(session, setting.name, value))
                 chosen |= response is not None and response.get("error") is None
         if not chosen:
             raise Abandon("The agent offers no mode or config option that can be changed.", "skipped")

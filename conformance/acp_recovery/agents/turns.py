@@ -37,6 +37,9 @@ class TurnPlayer:
             connection, session = await self._controller.connection(), self._sessions.ids[step.session]
         else:
             connection, session = await self._sessions.attach(step.session)
+        first = self._controller.instances[0].connection
+        if step.first_owner and first is not None and session in first.attached and not first.closed.is_set():
+            connection = first
         texts = TurnTexts(number, step, self._target.seed)
         blocks = prompt_blocks(texts, self._controller.launch, connection.capabilities)
         request = self._controller.requests.prompt(session, blocks, _key(session, number))

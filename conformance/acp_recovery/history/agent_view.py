@@ -13,6 +13,7 @@ from acp_recovery.history.session_requests import NEVER, PlayedTurn, Recovery, S
 from acp_recovery.history.transcript import ReceivedUpdate
 from acp_recovery.protocol.jsonrpc import Json, dig
 from acp_recovery.protocol.requests import SESSION_METHODS, replays
+from acp_recovery.protocol.settings import Setting, offered_settings
 from acp_recovery.protocol.turn_end import TurnEnd
 from acp_recovery.protocol.updates import State, ToolUpdate, permission_call, read_update
 from acp_recovery.scenario.markers import Label, find_spans
@@ -42,6 +43,7 @@ class AgentView:
         self.turns: list[PlayedTurn] = []
         self.recoveries: list[Recovery] = []
         self.setting_changes: list[SessionRequest] = []
+        self.first_settings: dict[str, list[Setting]] = {}  # by session
         self.listings: list[Listing] = []
         self.session_calls: list[SessionRequest] = []  # each close, delete and fork
         self.file_faults: list[tuple[int, ev.Fault]] = []
@@ -290,7 +292,8 @@ class _Reader:
     def _turn(self, turn: PlayedTurn) -> None:
         turn.end = TurnEnd(self.version)
         turn.scripted = self.view.header.model == "scripted"
-        turn.loaded = turn.connection in self.owners.get(turn.session, ())
+        # An owner that a newer one has replaced is free to refuse, as one that never had the session is.
+        turn.loaded = turn.connection == max(self.owners.get(turn.session, ()), default=None)
         if self.disk_full:
             turn.faults.append("disk-full")
         if self.began is not None:
@@ -352,6 +355,7 @@ class _Reader:
             session = dig(response, "result", "sessionId")
             if request == "session/new" and session is not None:
                 self.owners[str(session)] = {connection}
+                self.view.first_settings[str(session)] = offered_settings(response["result"])
             return
         request.answered_at, request.response = at, response
         if isinstance(request, PlayedTurn):

@@ -36,6 +36,7 @@ TURN_FAULTS: tuple[TurnFault, ...] = get_args(TurnFault)
 FilePart = Literal["metadata", "header", "transcript"]
 # The names that agents give to a command that empties the model's context.
 CLEAR_COMMANDS = ("clear", "reset")
+_FAULT_FLAGS = ("unloaded", "first_owner", "disk_full")
 
 
 class BaseStep(Struct, frozen=True, kw_only=True, tag_field="do", forbid_unknown_fields=True, omit_defaults=True):
@@ -69,6 +70,7 @@ class Turn(BaseStep, frozen=True, tag="turn"):
     attach: tuple[Literal["image", "huge-image", "link"], ...] = ()
     repeat: Ordinal = 1
     unloaded: bool = False
+    first_owner: bool = False
     disk_full: bool = False
     at: Point | None = None
     nth: Ordinal = 1
@@ -126,7 +128,7 @@ class Turn(BaseStep, frozen=True, tag="turn"):
     @property
     def may_fail(self) -> bool:
         """Whether something is done to it, so that it need not end with the model's answer."""
-        return bool(self.by or self.unloaded or self.disk_full or "huge-image" in self.attach)
+        return bool(self.by or self.unloaded or self.first_owner or self.disk_full or "huge-image" in self.attach)
 
     @property
     def text_size(self) -> int:
@@ -340,7 +342,7 @@ class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
                 parents[action.into] = parents.get(action.session, action.session)
             if isinstance(action, Turn):
                 attach = tuple(each for each in action.attach if each != "huge-image")
-                action = replace(action, at=None, by=None, nth=1, unloaded=False, disk_full=False, attach=attach)
+                action = replace(action, at=None, by=None, nth=1, attach=attach, **dict.fromkeys(_FAULT_FLAGS, False))
             if isinstance(action, Turn | Configure | Command):
                 kept.append(replace(action, session=parents.get(action.session, action.session)))
         return Scenario(step=tuple(kept))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.comparing import both
 from acp_recovery.history.expected import markers_in
-from acp_recovery.history.session_requests import PlayedTurn, Recovery, SessionRequest
+from acp_recovery.history.session_requests import PlayedTurn, Recovery
 from acp_recovery.protocol.settings import chosen_by, current_settings
 from acp_recovery.rules.agent.context import context_outcomes
 from acp_recovery.rules.agent.loading import load_outcomes
@@ -15,6 +15,7 @@ from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
 from acp_recovery.scenario.markers import Label, labels_in
 from acp_recovery.text import excerpt
 
+_MODEL = "the model"
 _PLACES = {"replay": "the replay", "context": "the model's context"}
 
 
@@ -103,7 +104,8 @@ def _retry_answered(view: AgentView, retry: PlayedTurn, first: PlayedTurn) -> It
     fix="Store the settings with the session, and return those in force with the response.",
 )
 def settings_kept(view: AgentView) -> Iterator[Outcome]:
-    """The mode and the config options chosen before the fault are in force, or the response says otherwise."""
+    """The mode and the config options chosen before the fault are in force, or the response says otherwise. If
+    it says that the model was reset, it was."""
     for expected in view.expectations:
         recovery, turn = expected.recovery, expected.recovery.next_turn
         choices = [
@@ -115,30 +117,34 @@ def settings_kept(view: AgentView) -> Iterator[Outcome]:
         said = current_settings(recovery.result)
         for _, _, raw in recovery.between(recovery.at, turn.until).updates:
             said |= current_settings(raw)
-        if any(said.get(name, value) != value for name, value in chosen.items()):
+        before = _behaviour([each for each in recovery.earlier if each.at < choices[0].at])
+        after = _behaviour([each for each in recovery.earlier if each.at > choices[-1].at])
+        changed = {
+            what: now
+            for what, now in _behaviour([turn]).items()
+            if what in before and after.get(what, before[what]) != before[what]
+        }
+        models = (each for each in view.first_settings.get(recovery.session, ()) if each.category == "model")
+        says_first_model = any(
+            said.get(each.name) == each.current != chosen.get(each.name, each.current) for each in models
+        )
+        if says_first_model and changed.get(_MODEL, "") == after.get(_MODEL):
+            message = f"{recovery.method} says that the model was reset, but {after[_MODEL]} is still in use."
+            yield Broken(message, recovery.last_at, kind="not-reset")
+        elif any(said.get(name, value) != value for name, value in chosen.items()):
             yield Excused("The settings were reset, and the response says so.")
-        elif reverted := _reverted(recovery.earlier, choices, turn):
-            what, now = reverted
-            message = f"After {recovery.method}, {what} is {now} again, as before the settings were chosen"
+        elif what := next((what for what, now in changed.items() if now == before.get(what)), None):
+            message = f"After {recovery.method}, {what} is {before[what]} again, as before the settings were chosen"
             yield Broken(f"{message}, and the response does not say so.", turn.at, kind=what.removeprefix("the "))
         elif said.keys() & chosen.keys():
             yield HELD
 
 
-def _reverted(earlier: list[PlayedTurn], choices: list[SessionRequest], turn: PlayedTurn) -> tuple[str, str] | None:
-    """What went back to how it was before the settings, and its value. Only the model and permission can be seen."""
-
-    def behaviour(turns: list[PlayedTurn]) -> dict[str, str]:
-        seen = {}
-        for turn in (turn for turn in turns if turn.finished and turn.main_requests):
-            seen["the model"] = f'"{excerpt(turn.main_requests[0][1].model, 60)}"'
-            if turn.calls:
-                seen["permission"] = "asked for" if turn.asked_permission else "not asked for"
-        return seen
-
-    before = behaviour([turn for turn in earlier if turn.at < choices[0].at])
-    after = behaviour([turn for turn in earlier if turn.at > choices[-1].at])
-    for what, now in behaviour([turn]).items():
-        if now == before.get(what) != after.get(what, now):
-            return what, now
-    return None
+def _behaviour(turns: list[PlayedTurn]) -> dict[str, str]:
+    """What can be seen of the settings in the last of these turns: the model, and whether a tool needs permission."""
+    seen = {}
+    for turn in (turn for turn in turns if turn.finished and turn.main_requests):
+        seen[_MODEL] = f'"{excerpt(turn.main_requests[0][1].model, 60)}"'
+        if turn.calls:
+            seen["permission"] = "asked for" if turn.asked_permission else "not asked for"
+    return seen
