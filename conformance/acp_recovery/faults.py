@@ -28,7 +28,7 @@ FileDamageKind = Literal["emptied", "cut-short", "stale", "gone"]
 
 # A reply of the model that is of no use. It comes once, ahead of the reply that the turn was due.
 BadReply = Literal[
-    "arguments-cut-off", "arguments-not-json", "unknown-tool", "empty-answer",
+    "arguments-cut-off", "arguments-not-json", "unknown-tool", "empty-result", "empty-answer", "thought-alone",
     "stream-cut-in-thought", "stream-cut-in-text", "stream-cut-in-arguments",
 ]  # fmt: skip
 ModelFault = Literal["model-error", "context-too-long", BadReply]

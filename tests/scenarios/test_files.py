@@ -56,7 +56,7 @@ def test_each_of_the_catalogue_is_written_as_it_was_read(saved):
         (steps('do = "turn", result_size = 70_000'), "need `tools`"),
         (steps('do = "turn", prompt = "MKanswer1n0BEGIN"'), "must not hold a marker"),
         (steps(f'do = "turn", tools = [{["ok"] * (MAX_CALLS + 1)}]'), f"at most {MAX_CALLS} tool calls"),
-        (steps(f'do = "turn", repeat = 5, answer_size = {MAX_TEXT_BYTES}'), "at most 64 MiB of text"),
+        (steps(f'do = "turn", repeat = 17, answer_size = {MAX_TEXT_BYTES}'), "at most 256 MiB of text"),
         (steps('do = "turn"', 'do = "verify", session = "mian"'), 'no step makes the session "mian"'),
         (steps('do = "turn"', 'do = "recover", replay = false, by = "kill"'), "need a replay"),
         (steps('do = "retry"'), "needs a turn before it"),

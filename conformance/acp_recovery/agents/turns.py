@@ -71,6 +71,8 @@ class TurnPlayer:
             self._recorder.add(ev.Fault, kind="disk-freed")
         if added := self._sessions.take_added_server(session):
             await self._recorder.within(_MCP_SECONDS, lambda: added in self._script.listed)
+        if "huge-image" in step.attach and turn.answered and not turn.errors:
+            self._recorder.add(ev.Remark, text="The agent never sent the image as it was, so it was not refused.")
         lacked_tool = step.tools and turn.answered and not turn.calls and not step.unloaded
         if (step.subagent or step.plan) and turn.answered and not (turn.own_calls or turn.without_tools):
             table = "subagent" if step.subagent else "plan"

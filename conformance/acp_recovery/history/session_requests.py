@@ -198,10 +198,12 @@ class Recovery(SessionRequest):
             if label not in self.replay.markers
         ]
         replayed = {call.marked for call in self.replay.calls.values()}
+        # A subagent's call is no history of this session.
+        due = {call for turn in self.earlier for call in turn.calls} - replayed
         late += [
             (call.at, call.marked)
             for call in self.afterwards.calls.values()
-            if call.marked and call.marked not in replayed and call.call_id not in self.replay.calls
+            if call.marked and call.marked in due and call.call_id not in self.replay.calls
         ]
         return sorted(pair for pair in late if pair[1].turn in self.past and pair[1].kind != "aside")
 

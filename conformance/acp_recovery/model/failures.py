@@ -7,7 +7,7 @@ from acp_recovery.history.recorder import Recorder
 from acp_recovery.model import tool
 from acp_recovery.model.bad_replies import BAD_REPLIES, bad_reply
 from acp_recovery.model.calling import ToolRoute
-from acp_recovery.model.exchange import ModelRequest, OfferedTool
+from acp_recovery.model.exchange import ModelRequest, OfferedTool, ToolCall
 from acp_recovery.model.open_turn import OpenTurn
 from acp_recovery.model.server import Failure, Outcome
 from acp_recovery.scenario.markers import labels_in
@@ -38,6 +38,7 @@ class ModelFailures:
         if request.huge_image:
             # A later turn that still sends the image has no fault to excuse it.
             if "huge-image" in step.attach:
+                turn.errors += 1
                 self._recorder.add(Fault, kind="image-refused")
             return "image-refused"
         if step.by not in MODEL_FAULTS or reply + 1 != step.nth:
@@ -58,7 +59,8 @@ class ModelFailures:
         if fault in BAD_REPLIES and not turn.errors:
             offered = self._route.find(request.tools) or OfferedTool(tool.NAME, {})
             argument = next(iter(self._route.shell.arguments)) if self._route.shell else tool.ARGUMENT
-            return bad_reply(fault, f"call_bad{turn.texts.number}", offered, argument)
+            call = ToolCall(f"call_bad{turn.texts.number}", offered, self._route.arguments(offered, turn.texts.task()))
+            return bad_reply(fault, call, argument)
         return None
 
 

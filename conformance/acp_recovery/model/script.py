@@ -143,7 +143,7 @@ class Script:
             return {}
         label = next((label for label in labels_in(str(body["run"])) if label.kind == "call"), None)
         if label is None or self._recorder.flooded:
-            return {"text": "Nothing to check.", "failed": False}
+            return {"text": "", "failed": False}
         self._recorder.add(ToolEntered, call=label)
         outcome, text = "abandoned", ""
         try:

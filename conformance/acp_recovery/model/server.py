@@ -20,7 +20,8 @@ from acp_recovery.model.dialects import DIALECTS
 from acp_recovery.model.exchange import Content, Dialect, Frame, KnownError, ModelRequest, Refusal, Reply
 from acp_recovery.protocol.jsonrpc import Json
 
-MAX_BODY_BYTES = 512 * 2**20
+MAX_BODY_BYTES = 64 * 2**20
+MAX_HUGE_BODY_BYTES = 512 * 2**20
 TOOL_PATH = "/_tool"
 
 _HOST = "127.0.0.1"
@@ -103,9 +104,9 @@ class ModelServer:
     async def _handle(self, http: BaseRequest) -> StreamResponse:
         dialect = next((each for each in DIALECTS if http.method == "POST" and each.handles(http.path)), None)
         # Taken before the body is read, so that a slow request cannot land in the next scenario.
-        responder = self.responder
+        responder, most = self.responder, MAX_HUGE_BODY_BYTES if self.any_size else MAX_BODY_BYTES
         try:
-            raw = await http.clone(client_max_size=MAX_BODY_BYTES).read()
+            raw = await http.clone(client_max_size=most).read()
             if responder is None:
                 return _failure(dialect, 503, "No scenario is running.")
             if dialect is None:
@@ -118,7 +119,7 @@ class ModelServer:
                 return _json(dialect.known_error(answer), 400, _NO_BACKOFF)
             return await (_send_cut if answer.cut_in else _send)(http, dialect, request, answer)
         except HTTPRequestEntityTooLarge:
-            return _failure(dialect, 413, f"The request body is larger than {MAX_BODY_BYTES} bytes.")
+            return _failure(dialect, 413, f"The request body is larger than {most} bytes.")
         except RequestPayloadError:
             return _failure(dialect, 400, "The request body does not match its encoding.")
         except ConnectionError:

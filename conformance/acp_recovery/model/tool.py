@@ -68,7 +68,7 @@ def serve(port: int) -> None:
 
 def run_once(port: int, note: str) -> int:
     ran = report(port, {"run": note})
-    sys.stdout.buffer.write(f"{ran['text']}\n".encode())
+    sys.stdout.buffer.write(f"{ran['text']}\n".encode() if ran["text"] else b"")
     return 1 if ran["failed"] else 0
 
 

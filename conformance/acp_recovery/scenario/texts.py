@@ -35,8 +35,8 @@ if done:
 OWN_TEXT = "\n".join([*_USUAL.values(), BODY, " ".join(_WORDS)])
 # The file that a prompt links to.
 LINK_NAME, LINK_TEXT = "notes.txt", "Notes on the task."
-# Stands in what the model gives to the agent's own tools, with the number of the turn. It is no marker, as no rule
-# knows where an agent should show those words.
+# Stands in the arguments of each call that is not owed, such as one of the agent's own tools, with the number of the
+# turn. It is no marker, as no rule knows where an agent should show those words.
 TASK = re.compile(r"MKtask(\d{1,6})END")
 
 
