@@ -6,7 +6,7 @@ from acp_recovery.config.profile import OwnTool, Profile, load_profile
 from acp_recovery.config.target import Target
 from acp_recovery.doctor.checks import checks_of
 from acp_recovery.doctor.starter import write_starter
-from acp_recovery.doctor.tools import shell_among
+from acp_recovery.doctor.tools import plan_among, shell_among, subagent_among
 from acp_recovery.errors import UsageError
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.events import ToolsOffered
@@ -132,3 +132,20 @@ def test_a_starter_holds_no_secret_and_follows_no_link(tmp_path):
     (tmp_path / "link.toml").symlink_to(tmp_path / "absent")
     with pytest.raises(UsageError, match="File exists"):
         write_starter(tmp_path / "link.toml", Target(profile=Profile(command=("sh",))), None, [])
+
+
+def takes(**properties):
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def test_the_tools_of_a_subagent_and_of_a_plan_are_suggested():
+    text, status = {"type": "string"}, {"enum": ["pending", "done"]}
+    offered = {
+        "close_agent": takes(message=text),
+        "spawn_agent": takes(description=text, message=text),
+        "exit_plan_mode": takes(text=text),
+        "todo_write": takes(merge={"type": "boolean"}, todos={"items": takes(content=text, status=status)}),
+    }
+    assert subagent_among(offered) == OwnTool("spawn_agent", {"message": "${prompt}"})
+    assert plan_among(offered) == OwnTool("todo_write", {"todos": [{"content": "${text}", "status": "pending"}]})
+    assert subagent_among({"task": takes(id=text)}) is plan_among({"todo": {"properties": None}}) is None

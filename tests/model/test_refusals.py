@@ -1,8 +1,6 @@
 """Each refusal of docs/scripted-model.md, beside the requests most like it that must pass."""
 
 import json
-import struct
-from base64 import b64encode
 
 import pytest
 
@@ -137,20 +135,13 @@ def test_gemini_signatures(server, model, name, signed, current_turn, refused):
     assert refusals_of(client, model, history, model=name) == ({False} if refused else set())
 
 
-def png(width, height):
-    header = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", width, height) + bytes(9)
-    return {
-        "type": "image",
-        "source": {"type": "base64", "media_type": "image/png", "data": b64encode(header).decode()},
-    }
-
-
 def said(role, content, **fields):
     return {"role": role, "content": content, **fields}
 
 
 MORE = said("user", "more")
 USE = said("assistant", [{"type": "tool_use", "id": "a", "name": "probe", "input": {}}])
+RESULT = said("user", [{"type": "tool_result", "tool_use_id": "a", "content": ""}])
 CHAT_CALL = {"id": "a", "type": "function", "function": {"name": "probe", "arguments": "{}"}}
 REASONING = {"type": "reasoning", "id": "rs_1", "summary": []}
 
@@ -163,14 +154,15 @@ REASONING = {"type": "reasoning", "id": "rs_1", "summary": []}
         ("anthropic", [said("assistant", "")], False),
         ("anthropic", [said("assistant", [{"type": "text", "text": None}]), MORE], True),
         ("anthropic", [said("user", [{"type": "text"}])], True),
-        ("anthropic", [USE, said("user", [{"type": "tool_result", "tool_use_id": "a", "content": ""}])], False),
+        ("anthropic", [USE, RESULT], False),
         (
             "anthropic",
             [USE, said("user", [{"type": "tool_result", "tool_use_id": "a", "content": [{"type": "text"}]}])],
             True,
         ),
-        ("anthropic", [said("user", [png(8000, 8000)])], False),
-        ("anthropic", [said("user", [png(1, 8001)])], True),
+        ("anthropic", [said("assistant", []), MORE], True),
+        ("anthropic", [said("assistant", [])], False),
+        ("anthropic", [said("assistant", [USE["content"][0] | {"input": '{"cut'}]), RESULT], True),
         ("chat", [said("assistant", None), MORE], True),
         ("chat", [said("assistant", None, tool_calls=[]), MORE], True),
         ("chat", [said("assistant", ""), MORE], False),
@@ -186,7 +178,7 @@ REASONING = {"type": "reasoning", "id": "rs_1", "summary": []}
         ("responses", [REASONING, REASONING, said("assistant", "yes"), MORE], False),
     ],
 )
-def test_content_that_is_null_empty_or_too_large(server, model, dialect, messages, refused):
+def test_content_that_is_null_empty_or_of_another_type(server, model, dialect, messages, refused):
     client = client_for(dialect, server.url)
     assert refusals_of(client, model, client.user("hi") + messages) == ({False} if refused else set())
 

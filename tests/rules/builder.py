@@ -146,6 +146,23 @@ class AgentHistory(Builder):
         change = ev.Change("store", "json-lines", "line 1", "removed the record", list(labels), "", "")
         return self.restart().add(ev.Fault(kind=kind, changes=[change]))
 
+    def damage_files(self, kind, of="metadata", paths=("index.json",)):
+        """Files of the main session are damaged, and the agent is restarted."""
+        changes = [ev.Change(path, "text", "the whole file", kind, [], "", "") for path in paths]
+        return self.restart().add(ev.Fault(kind=kind, changes=changes, of=of, session="main"))
+
+    def listing(self, *sessions, cursor=None):
+        self.request(self.requests.list_sessions("/work", cursor))
+        return self.respond({"sessions": [{"sessionId": session, "cwd": "/work"} for session in sessions]})
+
+    def call(self, method, session="main", **ending):
+        return self.request(getattr(self.requests, method)(session)).respond({}, **ending)
+
+    def fork(self, into="fork"):
+        self._created.add(into)
+        self.stored[into] = list(self.stored["main"])
+        return self.request(self.requests.fork("main", "/work")).respond({"sessionId": into})
+
     def time_out(self):
         return self.add(ev.TimedOut(connection=self.connection, waiting_for="a response", seconds=60))
 
@@ -181,11 +198,11 @@ class AgentHistory(Builder):
             self.notify("session/update", update=update)
         return self
 
-    def open(self, session="main"):
+    def open(self, session="main", **settings):
         self.session = session
         if session not in self._created:
             self._created.add(session)
-            self.request(self.requests.new_session("/work")).respond({"sessionId": session})
+            self.request(self.requests.new_session("/work")).respond({"sessionId": session, **settings})
         return self
 
     def prompt(self, session="main", *, tools=0, attach=(), again=False, large=False):

@@ -84,12 +84,23 @@ def test_a_key_may_be_forgotten_with_its_message():
 
 
 def option(value):
-    return {"configOptions": [{"id": "model", "name": "Model", "type": "select", "currentValue": value, "options": []}]}
+    return {
+        "configOptions": [
+            {
+                "id": "model",
+                "name": "Model",
+                "category": "model",
+                "type": "select",
+                "currentValue": value,
+                "options": [],
+            }
+        ]
+    }
 
 
 def configured(*, refusal=None, **after):
     """The setting changes the model from "small", or stops the requests for permission."""
-    history = AgentHistory().turn(tool="ok", model="small", permission=True)
+    history = AgentHistory().open(**option("small")).turn(tool="ok", model="small", permission=True)
     history.request(history.requests.set_setting("main", "model", "large")).respond({}, error=refusal)
     return history.turn(**{"tool": "ok", "model": "small", "permission": True} | after).restart()
 
@@ -106,6 +117,12 @@ def test_a_setting_may_revert_if_the_response_or_an_update_says_so():
     holds(configured(model="large").load(outcome=option("small")).turn(model="small"), "settings-kept")
     update = {"sessionUpdate": "config_option_update", **option("small")}
     holds(configured(model="large").load().show(update).turn(model="small"), "settings-kept")
+
+
+def test_a_model_that_is_said_to_be_reset_is_no_longer_in_use():
+    history = configured(model="large").load(outcome=option("small")).turn(model="large")
+    breaks(history, "settings-kept.not-reset", warning=True)
+    holds(configured(model="large").load(outcome=option("large-2027")).turn(model="large"), "settings-kept")
 
 
 def test_a_setting_that_is_in_force_holds():

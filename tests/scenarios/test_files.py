@@ -3,6 +3,7 @@ import pytest
 from acp_recovery.errors import UsageError
 from acp_recovery.scenario.catalogue import catalogue, choose, dump_scenario, load_scenario
 from acp_recovery.scenario.steps import MAX_CALLS, MAX_TEXT_BYTES, MAX_TURNS, Recover, Stop, Turn
+from acp_recovery.scenario.texts import TurnTexts
 
 SIMPLE = (
     'title = "Mine"\n\n[[step]]\ndo = "turn"\ntools = [["ok"]]\n\n[[step]]\ndo = "stop"\n\n[[step]]\ndo = "recover"\n'
@@ -59,6 +60,14 @@ def test_each_of_the_catalogue_is_written_as_it_was_read(saved):
         (steps(f'do = "turn", repeat = 17, answer_size = {MAX_TEXT_BYTES}'), "at most 256 MiB of text"),
         (steps('do = "turn"', 'do = "verify", session = "mian"'), 'no step makes the session "mian"'),
         (steps('do = "turn"', 'do = "recover", replay = false, by = "kill"'), "need a replay"),
+        (steps('do = "turn", at = "mid-stream", by = "deny"'), 'needs at = "permission"'),
+        (steps('do = "turn", emoji = "odd"'), "needs a size"),
+        (steps('do = "turn", subagent = true'), "`subagent` needs `tools`"),
+        (steps('do = "turn", plan = true, at = "mid-stream", by = "kill"'), "`plan` takes no `at`"),
+        (steps('do = "close"'), 'no step makes the session "main" before `close` needs it'),
+        (steps('do = "turn"', 'do = "fork", into = "main"'), "exists already"),
+        (steps('do = "turn"', 'do = "delete"', 'do = "turn"'), "after it was deleted"),
+        (steps('do = "turn"', 'do = "damage-files", of = "header", kind = "stale"'), 'cannot be "stale"'),
         (steps('do = "retry"'), "needs a turn before it"),
         (steps('do = "turn"', 'do = "damage", kind = "nuls"'), "aims at turn 2"),
         (steps('do = "turn"', 'do = "damage", kind = "nuls", of = "call", turn = 1'), "has no tools"),
@@ -69,6 +78,28 @@ def test_a_mistake_is_named_with_its_file(saved, text, said):
         load_scenario(saved(text))
     assert "mine.toml" in str(error.value)
     assert said in str(error.value)
+
+
+def test_a_scenario_on_request_is_chosen_by_its_id_alone():
+    def chosen(*patterns):
+        return [scenario.id for scenario, _ in choose(patterns, "damage")]
+
+    assert chosen("huge-session") == ["huge-session"]
+    assert "huge-session" not in chosen() + chosen("*-session*")
+
+
+def test_the_control_of_a_fork_plays_its_turns_in_the_parent(saved):
+    scenario = load_scenario(saved(steps('do = "turn"', 'do = "fork"', 'do = "turn", session = "fork"')))
+    assert scenario.without_faults().step == (Turn(), Turn())
+
+
+@pytest.mark.parametrize("units", [1000, 1001, -1000, -1001])
+def test_one_of_the_two_runs_of_emoji_is_split_by_any_cut(units):
+    def splits(emoji):
+        text = TurnTexts(1, Turn(emoji=emoji, prompt_size=8000)).prompt().encode("utf-16-le")
+        return text[: 2 * units].decode("utf-16-le", "replace").endswith("\ufffd")
+
+    assert {splits("even"), splits("odd")} == {True, False}
 
 
 def test_shorthands_are_written_out_for_their_session(saved):

@@ -80,7 +80,8 @@ def plan_among(schemas: dict[str, Json]) -> OwnTool | None:
         properties = dig(schemas[name], "properties")
         for argument, schema in properties.items() if isinstance(properties, dict) else ():
             items = dig(schema, "items")
-            if (text := _string_among(items, _TEXT_ARGUMENTS)) and isinstance(entry := fit(items, "1"), dict):
+            # A status is often a free string, and this is its usual first value.
+            if (text := _string_among(items, _TEXT_ARGUMENTS)) and isinstance(entry := fit(items, "pending"), dict):
                 return OwnTool(name, {argument: [entry | {text: "${text}"}]})
         if text := _string_among(schemas[name], _TEXT_ARGUMENTS):
             return OwnTool(name, {text: "${text}"})

@@ -26,7 +26,7 @@ _PLACES = {"replay": "the replay", "context": "the model's context"}
 def sessions_apart(view: AgentView) -> Iterator[Outcome]:
     """Nothing of one session shows in another, but for what a fork inherited. Damage to one leaves another whole."""
     owners = view.session_of_turn
-    if len(set(owners.values())) < 2:
+    if len({*owners.values(), *(each.recovery.session for each in view.expectations if each.turns)}) < 2:
         return
 
     def leak(recovery: Recovery, labels: list[Label], place: str, at: int) -> Outcome:

@@ -29,8 +29,9 @@ def session_continues(view: AgentView) -> Iterator[Outcome]:
     turn that is cancelled, or in which the model fails, may end in any way, but it ends."""
     recovered = {each.recovery.next_turn: each for each in view.expectations}
     for turn in _judged_turns(view):
-        if turn.went_badly and not turn.end.over and (turn.timed_out or turn.faults[-1] == turn.faults[0]):
-            yield from _left_open(view, turn)
+        if turn.went_badly and not turn.end.over and turn.connection in view.failed_connections:
+            breach = _unanswered(view, f'Turn {turn.number}, which met the fault "{turn.faults[0]}",', turn)
+            yield replace(breach, kind=f"left-open-{breach.kind}")
         # `context-paired` and `context-accepted` report a refused request.
         if turn.faults or any(request.unpaired or request.refused for _, request in turn.asked):
             continue
@@ -42,12 +43,6 @@ def session_continues(view: AgentView) -> Iterator[Outcome]:
             yield from _prompt_summarised(view, subject, turn)
         elif turn in recovered:
             yield from _tools_work(recovered[turn], subject, turn)
-
-
-def _left_open(view: AgentView, turn: PlayedTurn) -> Iterator[Outcome]:
-    if turn.connection in view.failed_connections:
-        breach = _unanswered(view, f'Turn {turn.number}, which met the fault "{turn.faults[0]}",', turn)
-        yield replace(breach, kind=f"left-open-{breach.kind}")
 
 
 def _prompt_summarised(view: AgentView, subject: str, turn: PlayedTurn) -> Iterator[Outcome]:
