@@ -36,13 +36,17 @@ ModelFault = Literal["model-error", "context-too-long", BadReply]
 TurnFault = Literal["cancel", "deny", ModelFault]
 
 # What the faulty agent does to a client: an effect in a kind of request.
-RequestKind = Literal["restore", "seed", "prompt"]
-Effect = Literal["error", "die", "burst", "miss", "hang", "slow", "fail-half-way", "null", "die-unread", "huge-line"]
+RequestKind = Literal["restore", "seed", "prompt", "setting"]
+Effect = Literal[
+    "error", "die", "burst", "miss", "hang", "slow", "fail-half-way", "null", "late", "die-unread", "die-mid-call",
+    "huge-line",
+]  # fmt: skip
 RequestFault = Literal[
     "error in restore", "die in restore", "burst in restore", "miss in restore", "hang in restore", "slow in restore",
-    "fail-half-way in restore", "null in restore",
+    "fail-half-way in restore", "null in restore", "late in restore", "huge-line in restore",
     "error in seed", "die in seed", "burst in seed", "die-unread in seed", "huge-line in seed",
     "error in prompt", "die in prompt", "burst in prompt", "die-unread in prompt", "huge-line in prompt",
+    "die-mid-call in prompt", "error in setting", "die in setting",
 ]  # fmt: skip
 
 # All that a history can record as a fault.

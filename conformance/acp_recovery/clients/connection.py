@@ -8,7 +8,9 @@ from typing import Any
 from acp_recovery.clients.padding import PaddedPeer, padding
 from acp_recovery.clients.state import FaultyAgentState, Message, Session
 from acp_recovery.faults import Effect
+from acp_recovery.history.client_choices import SETTERS
 from acp_recovery.history.client_view import RESTORES, read_prompt
+from acp_recovery.history.events import DID_NOT_LAND
 from acp_recovery.protocol import jsonrpc
 from acp_recovery.protocol.channel import Channel
 from acp_recovery.protocol.jsonrpc import Json, RpcError, dig
@@ -29,10 +31,16 @@ class FaultyAgentConnection(PaddedPeer):
         self._updates = Updates(state.scenario.protocol)
         self._open: set[str] = set()
         self._restores = 0
+        self._behind_response: list[Json] = []
 
     def die(self) -> None:
         self.ending = True
         self._end()
+
+    async def send(self, message: Json) -> None:
+        # A late replay shares one write with the response, so it is there before the client can send a prompt.
+        behind, self._behind_response = self._behind_response, []
+        await self.send_together([message, *behind])
 
     async def on_request(self, method: str, params: Any) -> Any:
         try:
@@ -57,7 +65,7 @@ class FaultyAgentConnection(PaddedPeer):
             case "session/new":
                 session = self._state.create()
                 self._open.add(session.id)
-                return {"sessionId": session.id}
+                return {"sessionId": session.id, **self._settings_of(session)}
             case "session/prompt":
                 return await self._prompt(params)
             case "session/list" if version > 1:
@@ -65,6 +73,8 @@ class FaultyAgentConnection(PaddedPeer):
             case "session/close" if version > 1:
                 self._open.discard(str(dig(params, "sessionId")))
                 return {}
+        if method in SETTERS and self._state.scenario.chooses:
+            return self._set(method, params)
         offers = self._state.scenario.offers if version == 1 else {"resume"}
         if method in RESTORES and method.removeprefix("session/") in offers:
             return await self._restore(str(dig(params, "sessionId")), replay=replays(method, params))
@@ -83,7 +93,25 @@ class FaultyAgentConnection(PaddedPeer):
         }
         return {"protocolVersion": 1, "agentInfo": _INFO, "agentCapabilities": offered, "authMethods": []}
 
+    def _open_session(self, params: Any) -> Session:
+        session = self._state.find(str(dig(params, "sessionId")))
+        if session.id not in self._open:
+            raise RpcError(jsonrpc.NOT_FOUND, "Session not found on this connection", {"sessionId": session.id})
+        return session
+
+    def _settings_of(self, session: Session) -> Json:
+        return session.settings.describe(self._updates.version) if self._state.scenario.chooses else {}
+
+    def _set(self, method: str, params: Any) -> Json:
+        session = self._open_session(params)
+        if fault := self._state.take_fault("setting"):
+            raise self._death() if fault.effect == "die" else _failure(fault.code)
+        session.settings.change(method, params)
+        return session.settings.options(self._updates.version) if method == "session/set_config_option" else {}
+
     async def _restore(self, session_id: str, *, replay: bool) -> Json | None:
+        if not self._state.scenario.reloads and session_id in self._open and session_id in self._state.sessions:
+            raise RpcError(jsonrpc.INVALID_PARAMS, f"Session {session_id} is already loaded")
         ordinal = self._restores = self._restores + 1
         fault = self._state.take_fault("restore")
         effect = fault.effect if fault else None
@@ -100,33 +128,39 @@ class FaultyAgentConnection(PaddedPeer):
         if fault and effect in ("die", "fail-half-way"):
             await self._publish(session, updates[: len(updates) // 2])
             raise self._death() if effect == "die" else _failure(fault.code)
+        ending = [*(self._updates.replay_complete() if replay else []), *self._updates.state("idle")]
+        if effect == "late":
+            if not updates:
+                self.recorder.missed = f"{DID_NOT_LAND}: the restore had no history to send late."
+            self._behind_response = [self._notification(session, update) for update in [*updates, *ending]]
+        else:
+            await self._stream_replay(session, updates, ordinal, slow=effect == "slow")
+            await self._publish(session, ending)
+        self._open.add(session.id)
+        return None if effect == "null" else self._settings_of(session)
+
+    async def _stream_replay(self, session: Session, updates: list[Json], ordinal: int, *, slow: bool) -> None:
         for update in updates:
-            if effect == "slow":
+            if slow:
                 await asyncio.sleep(self._state.patience * _SLOWNESS / len(updates))
             if ordinal != self._restores:
                 # No client could tell the rest of this replay from what follows the later one.
                 raise RpcError(jsonrpc.INVALID_REQUEST, "A later restore took the place of this one")
             await self._publish(session, [update])
-        await self._publish(
-            session, [*(self._updates.replay_complete() if replay else []), *self._updates.state("idle")]
-        )
-        self._open.add(session.id)
-        return None if effect == "null" else {}
 
     def _replay(self, session: Session, effect: Effect | None) -> list[Json]:
-        parts = {"burst": BURST_UPDATES, "slow": _SLOW_STEPS}.get(effect or "", 0)
+        parts = {"burst": BURST_UPDATES, "slow": _SLOW_STEPS, "huge-line": 3}.get(effect or "", 0)
         updates = []
         for message in session.messages:
+            updates += self._call(message.call, finishes=True) if message.call else []
             if parts and message is session.messages[-1]:
-                updates += self._chunks(message, parts)
+                updates += self._chunks(message, parts, HUGE_LINE_BYTES if effect == "huge-line" else 3)
             else:
                 updates += self._updates.message(message.role, message.id, message.text)
         return updates
 
     async def _prompt(self, params: Any) -> Json:
-        session, (text, _) = self._state.find(str(dig(params, "sessionId"))), read_prompt(params)
-        if session.id not in self._open:
-            raise RpcError(jsonrpc.NOT_FOUND, "Session not found on this connection", {"sessionId": session.id})
+        session, (text, _) = self._open_session(params), read_prompt(params)
         fault = (
             self._state.take_fault("prompt", "seed") if self._state.is_seed(text) else self._state.take_fault("prompt")
         )
@@ -158,7 +192,13 @@ class FaultyAgentConnection(PaddedPeer):
             await self._publish(session, self._updates.state("idle", stopReason="end_turn"))
 
     async def _answer_message(self, session: Session, message: Message, effect: Effect | None) -> None:
+        if effect == "die-mid-call":
+            await self._publish(session, self._call(self._state.new_call(), finishes=False))
+            raise self._death()
         answer = session.add("agent", self._state.answer_to(message.text, HUGE_LINE_BYTES * (effect == "huge-line")))
+        if self._state.step.tool:
+            answer.call = self._state.new_call()
+            await self._publish(session, self._call(answer.call, finishes=True))
         chunks = self._chunks(answer, BURST_UPDATES if effect == "burst" else 2)
         if effect == "die":
             session.messages.remove(answer)
@@ -166,15 +206,25 @@ class FaultyAgentConnection(PaddedPeer):
             raise self._death()
         await self._publish(session, chunks)
 
-    def _chunks(self, message: Message, parts: int) -> list[Json]:
-        """A message as `parts` chunks: all but its last word, then filler, then that word."""
+    def _call(self, call_id: str, *, finishes: bool) -> list[Json]:
+        updates = self._updates
+        start = [updates.call(call_id, f"Run {call_id}", {"command": "make"}), updates.status(call_id, "in_progress")]
+        return start + (updates.result(call_id, "Built.", failed=False) if finishes else [])
+
+    def _chunks(self, message: Message, parts: int, size: int = 3) -> list[Json]:
+        """A message as `parts` chunks: all but its last word, then fillers of that `size`, then that word."""
         head, _, tail = message.text.rpartition(" ")
         [shape] = self._updates.chunks(message.role, message.id, "")
-        return [shape | {"content": text_block(text)} for text in (f"{head} ", *[padding(3)] * (parts - 2), tail)]
+        return [shape | {"content": text_block(text)} for text in (f"{head} ", *[padding(size)] * (parts - 2), tail)]
 
     async def _publish(self, session: Session, updates: Iterable[Json]) -> None:
         for update in updates:
-            await self.notify("session/update", {"sessionId": session.id, "update": update})
+            await self.send(self._notification(session, update))
+
+    def _notification(self, session: Session, update: Json) -> Json:
+        if not self._state.scenario.message_ids:
+            update = {key: value for key, value in update.items() if key != "messageId"}
+        return {"method": "session/update", "params": {"sessionId": session.id, "update": update}}
 
     def _death(self) -> ConnectionError:
         self.die()

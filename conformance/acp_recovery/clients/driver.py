@@ -17,6 +17,13 @@ from acp_recovery.transports.stdio import Pipes
 
 _CLOSING_SECONDS = 15.0
 _CONTRACT = "The driver's contract is in docs/recovering-clients.md."
+# The fields that each of the driver's notifications must have.
+_NOTIFICATIONS: dict[str, dict[str, type]] = {
+    "output": {"text": str},
+    "lost": {"text": str},
+    "reset": {"setting": str, "text": str},
+    "tool": {"id": str, "pending": bool},
+}
 
 
 class Driver(PaddedPeer):
@@ -31,12 +38,13 @@ class Driver(PaddedPeer):
         await process.watch()
         return cls(process, await Pipes.of(process.popen), recorder)
 
-    async def open(self, params: Json) -> None:
-        outcome = await self.ask("open", params)
+    async def require(self, method: str, params: Json, purpose: str) -> None:
+        """Send a request without which the scenario cannot go on."""
+        outcome = await self.ask(method, params)
         if isinstance(outcome, RpcError):
-            raise Abandon(f"The driver could not open the client: {excerpt(outcome.message, 1000)}")
+            raise Abandon(f"The driver could not {purpose}: {excerpt(outcome.message, 1000)}")
         if isinstance(outcome, Exception):
-            raise Abandon(f"The driver did not answer `open`: {outcome}.{await self.process.describe_exit()}")
+            raise Abandon(f"The driver did not answer `{method}`: {outcome}.{await self.process.describe_exit()}")
 
     async def ask(self, method: str, params: Json, give_up: Callable[[], bool] = lambda: False) -> Any:
         """Send a request to the driver. Returns its result, or the exception that came instead."""
@@ -69,8 +77,12 @@ class Driver(PaddedPeer):
         self._pipes.discard()
 
     def on_notification(self, method: str, params: Any) -> None:
-        if method not in ("output", "lost") or not isinstance(dig(params, "text"), str):
-            self._violation = f'The driver sent "{excerpt(method, 60)}", which is not `output` or `lost` with a `text`.'
+        if method not in _NOTIFICATIONS:
+            self._violation = f'The driver sent "{excerpt(method, 60)}", which is none of: {", ".join(_NOTIFICATIONS)}.'
+        for name, kind in _NOTIFICATIONS.get(method, {}).items():
+            if not isinstance(dig(params, name), kind):
+                wanted = "a string" if kind is str else "true or false"
+                self._violation = f'The driver sent "{method}", whose `{name}` must be {wanted}.'
 
     def on_garbage(self, data: bytes, reason: str) -> None:
         super().on_garbage(data, reason)

@@ -10,6 +10,7 @@ import psutil
 from acp_recovery.clients.driver import Driver
 from acp_recovery.clients.faulty_agent import FaultyAgent
 from acp_recovery.clients.padding import padding
+from acp_recovery.clients.settings import CHOSEN
 from acp_recovery.clients.state import FaultyAgentState
 from acp_recovery.config.client_profile import ClientProfile
 from acp_recovery.faults import fault_in
@@ -28,6 +29,8 @@ from acp_recovery.text import excerpt
 from acp_recovery.transports import TRANSPORTS
 
 _DOES_NOT_SEED = "The client does not seed a new session, and this scenario is about seeds."
+_DOES_NOT_SET = "The client does not set the user's choices again, so the agent had none to refuse."
+_CALLS_NOT_JUDGED = "The client's features do not include tools, so how it shows the open tool call was not judged."
 # Nothing says when a client has noticed a death. The rules hold either way, so this only keeps the agent truly idle.
 _IDLE_SECONDS = 0.2
 _LAST_WRITES_SECONDS = 3.0
@@ -64,12 +67,25 @@ class Runner:
         await self._provoke()
         if any(isinstance(step, steps.Kill) for step in self._scenario.step) and not self._view().faults:
             raise Abandon("The client keeps no agent running between turns, so there was none to kill.", "skipped")
+        self._check_evidence()
+
+    def _check_evidence(self) -> None:
+        """Keep a scenario from passing on a choice that had no effect, or on tool calls that were never reported."""
+        view = self._view()
+        for choice in (choice for choice in view.choices if choice.first_set is None):
+            raise Abandon(f'The driver chose the {choice.name} "{choice.value}", but the agent was never asked for it.')
+        if any(not call.finished for call in view.calls) and not view.shows_calls:
+            if "tools" in self._profile.features:
+                raise Abandon("The client has the feature tools, but its driver reported the end of no finished call.")
+            self._recorder.add(ev.Remark, text=_CALLS_NOT_JUDGED)
 
     async def _take(self, step: steps.Step) -> None:
         match step:
             case steps.ClientTurn():
                 for _ in range(step.repeat):
                     await self._turn(step)
+            case steps.Choose():
+                await self._choose()
             case steps.Restart():
                 await self._restart()
             case steps.Kill() if self._agent.running:
@@ -93,7 +109,12 @@ class Runner:
         cwd = self._sandbox.cwd
         self._driver = await Driver.start(self._starts, self._profile.command, cwd, self._start, self._recorder)
         settings = {"protocol": self._scenario.protocol, "cwd": str(cwd), "patience": self._state.patience}
-        await self._driver.open(self._address | settings)
+        await self._driver.require("open", self._address | settings, "open the client")
+
+    async def _choose(self) -> None:
+        assert self._driver is not None
+        for name in self._profile.settings:
+            await self._driver.require("choose", {"setting": name, "value": CHOSEN[name]}, f"choose the {name}")
 
     async def _restart(self) -> None:
         assert self._driver is not None
@@ -125,6 +146,8 @@ class Runner:
             started_afresh = any(p.at > began and p.earlier and not view.session_before(p) for p in view.prompts)
             if fault.on == "seed" and started_afresh and not view.seeds:
                 raise Abandon(_DOES_NOT_SEED, "skipped")
+            if fault.on == "setting" and started_afresh:
+                raise Abandon(_DOES_NOT_SET, "skipped")
             kind = fault_in(fault.effect, fault.on)
             raise Abandon(f'The fault "{kind}" did not land: the client sent no {fault.on} in {CHANCES} turns.')
         return answered
@@ -144,7 +167,7 @@ class Runner:
         """Play one turn. Returns whether it was answered."""
         assert self._driver is not None
         number = self._state.turn = self._state.turn + 1
-        self._state.size = step.size
+        self._state.step = step
         message = self._backlog.pop(0) if self._backlog else _message(number, step.size, self._forgery(step, number))
         self._backlog += [_message(number + n) for n in range(len(self._backlog) + 1, step.backlog + 1)]
         self._recorder.add(ev.TurnBegan, turn=number)

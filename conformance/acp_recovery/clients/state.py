@@ -5,20 +5,24 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from acp_recovery.clients.padding import padding
+from acp_recovery.clients.settings import Settings
 from acp_recovery.faults import RequestKind, fault_in
 from acp_recovery.history import events as ev
 from acp_recovery.history.recorder import Recorder
 from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, NOT_FOUND, RpcError
 from acp_recovery.protocol.updates import Role
-from acp_recovery.scenario.client_steps import ClientScenario, Fault
+from acp_recovery.scenario.client_steps import ClientScenario, ClientTurn, Fault
 from acp_recovery.scenario.markers import Label, labels_in
 
 
 @dataclass
 class Message:
+    """A message. An answer may follow a finished tool call, which has the id `call`."""
+
     role: Role
     id: str
     text: str
+    call: str | None = None
 
 
 @dataclass
@@ -29,6 +33,7 @@ class Session:
     messages: list[Message] = field(default_factory=list)
     keys: dict[str, Message] = field(default_factory=dict)
     unanswered: set[str] = field(default_factory=set)
+    settings: Settings = field(default_factory=Settings)
 
     def add(self, role: Role, text: str) -> Message:
         self.messages.append(Message(role, f"message-{len(self.messages) + 1}", text))
@@ -36,22 +41,25 @@ class Session:
 
 
 class FaultyAgentState:
-    """The agent's state. `turn` and `size` describe the current turn, and `patience` is how long the client waits."""
+    """The agent's state. `turn` and `step` describe the current turn, and `patience` is how long the client waits."""
 
     def __init__(self, scenario: ClientScenario, recorder: Recorder, patience: float) -> None:
         self.scenario, self.recorder, self.patience = scenario, recorder, patience
-        self.turn = self.size = 0
+        self.turn, self.step = 0, ClientTurn()
         self.sessions: dict[str, Session] = {}
         self.miss_code = NOT_FOUND
         self.waiting: list[Fault] = []
         self.lasting: list[Fault] = []
-        self._numbers = count(1)
+        self._numbers, self._calls = count(1), count(1)
         self._answers: Counter[int] = Counter()
 
     def create(self) -> Session:
         session = Session(f"session-{next(self._numbers)}")
         self.sessions[session.id] = session
         return session
+
+    def new_call(self) -> str:
+        return f"call-{next(self._calls)}"
 
     def find(self, session_id: str) -> Session:
         if session_id in self.sessions:
@@ -82,4 +90,4 @@ class FaultyAgentState:
             return "Noted, with thanks."
         self._answers[self.turn] += 1
         label = Label("answer", self.turn, self._answers[self.turn] - 1)
-        return label.wrap(f"That is done. {padding(self.size + extra)}".rstrip())
+        return label.wrap(f"That is done. {padding(self.step.size + extra)}".rstrip())

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -11,15 +11,22 @@ from acp_recovery import bundled
 from acp_recovery.config.install import Install, search_path
 from acp_recovery.config.paths import find_profile, resolve_command
 from acp_recovery.config.variables import env_problems, fill, uses, variable_problems
-from acp_recovery.scenario.client_steps import ClientScenario, ClientTurn
+from acp_recovery.scenario.client_steps import ClientScenario, ClientTurn, SettingName
 from acp_recovery.tomlfile import key_error, read_toml
+
+Feature = Literal["load", "resume", "backlog", "ws", "v2", SettingName, "tools"]
 
 
 class ClientProfile(Struct, frozen=True, forbid_unknown_fields=True):
     command: Annotated[tuple[str, ...], Meta(min_length=1)]
-    features: frozenset[Literal["load", "resume", "backlog", "ws", "v2"]] = frozenset({"load"})
+    features: frozenset[Feature] = frozenset({"load"})
     install: Install = Install()
     env: dict[str, str] = {}
+
+    @property
+    def settings(self) -> list[SettingName]:
+        """The settings that the driver can choose."""
+        return [name for name in get_args(SettingName) if name in self.features]
 
     def lacks(self, scenario: ClientScenario) -> list[str]:
         """The features that the scenario needs and the client does not have."""
@@ -32,6 +39,8 @@ class ClientProfile(Struct, frozen=True, forbid_unknown_fields=True):
         restores = scenario.protocol == 2 or scenario.offers & self.features
         if not restores and any(fault.on == "restore" for fault in scenario.faults):
             lacking += sorted(scenario.offers) or ["load"]
+        if scenario.chooses and not self.settings:
+            lacking += get_args(SettingName)
         return lacking
 
 

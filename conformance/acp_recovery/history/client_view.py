@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from acp_recovery.history import events as ev
+from acp_recovery.history.client_calls import ToolCall, read_calls
+from acp_recovery.history.client_choices import Choice, read_choices
 from acp_recovery.history.events import DRIVER
 from acp_recovery.protocol.jsonrpc import Json, dig, objects
 from acp_recovery.protocol.requests import Capabilities, read_capabilities
@@ -95,10 +97,14 @@ class Prompt:
 
 @dataclass(eq=False)
 class Restore:
+    """A load or a resume. It is `late` if some of its replay came behind the response."""
+
     at: int
     method: str
     offered: Capabilities
     replay: list[str] = field(default_factory=list)
+    responded: bool = False
+    late: bool = False
 
 
 class ClientView:
@@ -110,12 +116,13 @@ class ClientView:
         self.prompts: list[Prompt] = []
         self.restores: list[Restore] = []
         self.faults: list[int] = []
+        self.restarts: list[int] = []
         self.outputs: list[tuple[int, str]] = []
         self.told: list[int] = []
         self.offered = Capabilities()
         self._answered: list[int] = []
         self._turn_request: Any = None
-        self._asked: dict[tuple[int, Any], Prompt | None] = {}
+        self._asked: dict[tuple[int, Any], Prompt | Restore | None] = {}
         self._streams: dict[tuple[int, str], Prompt | Restore] = {}
         for at, event in enumerate(events):
             self._take(at, event)
@@ -123,6 +130,19 @@ class ClientView:
     @property
     def seeds(self) -> list[Prompt]:
         return [prompt for prompt in self.prompts if prompt.history]
+
+    @cached_property
+    def choices(self) -> list[Choice]:
+        return read_choices(self.events)
+
+    @cached_property
+    def calls(self) -> list[ToolCall]:
+        return read_calls(self.events)
+
+    @property
+    def shows_calls(self) -> bool:
+        """Whether the driver has reported the end of a tool call that the agent finished."""
+        return any(call.finished and False in call.shown.values() for call in self.calls)
 
     def turn(self, number: int) -> PlayedClientTurn:
         return next(turn for turn in self.turns if turn.number == number)
@@ -144,6 +164,8 @@ class ClientView:
                 self.turns.append(PlayedClientTurn(number, at))
             case ev.Fault(kind=kind):
                 self.faults.append(at)
+                if kind == "restart the client":
+                    self.restarts.append(at)
                 if running:
                     running.faulted = True
                 if kind in ("die-unread in seed", "die-unread in prompt") and self.prompts:
@@ -185,7 +207,7 @@ class ClientView:
             self._asked[request] = None
         elif method in RESTORES:
             self.restores.append(Restore(at, method, self.offered))
-            self._streams[connection, session] = self.restores[-1]
+            self._asked[request] = self._streams[connection, session] = self.restores[-1]
         elif method == "session/prompt" and turn:
             text, opaque = read_prompt(params)
             key = dig(params, "idempotencyKey") if self.offered.version > 1 else None
@@ -201,13 +223,18 @@ class ClientView:
             update = read_update(dig(message, "params", "update"), self.offered.version)
             if isinstance(stream, Prompt):
                 stream.end.see_update(update)
-            if stream and isinstance(update, Text):
-                (stream.answer if isinstance(stream, Prompt) else stream.replay).append(update.text)
+                stream.answer += [update.text] if isinstance(update, Text) else []
+            elif stream and isinstance(update, Text):
+                stream.replay.append(update.text)
+                stream.late = stream.responded
         elif request in self._asked:
-            if prompt := self._asked.pop(request):
-                prompt.end.see_response(message)
-            else:
-                self.offered = read_capabilities(message.get("result"))
+            match self._asked.pop(request):
+                case Prompt() as prompt:
+                    prompt.end.see_response(message)
+                case Restore() as restore:
+                    restore.responded = True
+                case None:
+                    self.offered = read_capabilities(message.get("result"))
 
 
 def read_prompt(params: Any) -> tuple[str, bool]:

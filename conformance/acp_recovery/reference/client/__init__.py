@@ -7,16 +7,18 @@ from acp_recovery.reference.client.failures import (
     AuthenticationRequired,
     HistoryUnavailable,
     PromptFailed,
+    SettingsRefused,
     TurnFailed,
 )
 from acp_recovery.reference.client.framing import Excerpt, format_history, frame
 from acp_recovery.reference.client.sqlite import SqliteStore
 from acp_recovery.reference.client.transports import Stdio, Transport, WebSocket
-from acp_recovery.reference.client.values import Debt, History, Message, Reply, Session, SessionStore
+from acp_recovery.reference.client.values import ChoiceStore, Debt, History, Message, Reply, Session, SessionStore
 
 __all__ = [
     "AgentUnavailable",
     "AuthenticationRequired",
+    "ChoiceStore",
     "Debt",
     "Excerpt",
     "History",
@@ -28,6 +30,7 @@ __all__ = [
     "Reply",
     "Session",
     "SessionStore",
+    "SettingsRefused",
     "SqliteStore",
     "Stdio",
     "Transport",

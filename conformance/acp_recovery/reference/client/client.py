@@ -19,10 +19,12 @@ from acp_recovery.reference.client.failures import (
     AuthenticationRequired,
     HistoryUnavailable,
     PromptFailed,
+    SettingsRefused,
 )
 from acp_recovery.reference.client.framing import Excerpt
+from acp_recovery.reference.client.settings import ChoicesInMemory
 from acp_recovery.reference.client.transports import Transport, responds
-from acp_recovery.reference.client.values import Debt, History, Message, Reply, Session, SessionStore
+from acp_recovery.reference.client.values import ChoiceStore, Debt, History, Message, Reply, Session, SessionStore
 
 # OSError covers a process that cannot start, a lost connection and a silence.
 _AGENT_FAULTS = (RpcError, OSError)
@@ -37,6 +39,7 @@ class RecoveringClient:
         history: History,
         sessions: SessionStore,
         *,
+        choices: ChoiceStore | None = None,
         cwd: str | Path = ".",
         protocol: int = 1,
         context: str = "",
@@ -50,7 +53,7 @@ class RecoveringClient:
         self.agent, self.history, self.sessions = agent, history, sessions
         self.cwd, self.protocol, self.mcp_servers = str(Path(cwd).absolute()), protocol, mcp_servers
         self.context, self.agent_name, self.auth_method = context, agent_name, auth_method
-        self.policy = policy or Policy()
+        self.choices, self.policy = choices or ChoicesInMemory(), policy or Policy()
         self._connection: Connection | None = None
         self._one_turn = asyncio.Lock()
 
@@ -70,6 +73,13 @@ class RecoveringClient:
                 # Whatever the agent still does must not be mistaken for the next turn.
                 await self.close()
                 raise
+
+    async def choose(self, name: str, value: str) -> None:
+        """Choose a setting, by its id or a category such as "mode" or "model". It is set before the next prompt."""
+        async with self._one_turn:
+            await self.choices.save_choice(name, value)
+            if self._connection is not None:
+                self._connection.settings.applied = False
 
     async def cancel(self) -> None:
         """Ask the agent to stop the prompt that it is working on, if any."""
@@ -179,6 +189,34 @@ class RecoveringClient:
     def is_final_miss(self, error: Exception) -> bool:
         return decisions.is_final_miss(error)
 
+    # Settings
+
+    async def apply_choices(self, session: Session) -> None:
+        """Set what the user chose wherever the session has something else. Raises `SettingsRefused`."""
+        assert self._connection is not None
+        connection, refused = self._connection, {}
+        if connection.settings.applied:
+            return
+        for name, value in (await self.choices.chosen()).items():
+            try:
+                await connection.set(session.id, name, value, self.policy.setup_silence)
+            except RpcError as error:
+                if decisions.wants_credentials(error):
+                    raise
+                refused[name] = str(error)
+        for name in refused:
+            await self.choices.save_choice(name, None)
+        if refused:
+            raise SettingsRefused(refused)
+        connection.settings.applied = True
+
+    async def follow_settings(self) -> None:
+        """Keep what the agent has changed, as when it leaves a planning mode, for the next session."""
+        if self._connection is not None and self._connection.settings.applied:
+            for name, value in (await self.choices.chosen()).items():
+                if (setting := self._connection.settings.find(name)) and setting.current != value:
+                    await self.choices.save_choice(name, setting.current)
+
     # Seeding
 
     def is_owed(self, session: Session) -> bool:
@@ -226,12 +264,16 @@ class RecoveringClient:
             await asyncio.sleep(pause)
             try:
                 connection, session = await self.open_session()
+                await self.apply_choices(session)
             except _AGENT_FAULTS as error:
                 if decisions.wants_credentials(error):
                     raise AuthenticationRequired(f"the agent wants credentials: {error}") from error
                 cause: Exception = error
             else:
-                outcome = await self._prompt(connection, session, message)
+                try:
+                    outcome = await self._prompt(connection, session, message)
+                finally:
+                    await self.follow_settings()
                 if isinstance(outcome, Reply):
                     return outcome
                 cause = outcome

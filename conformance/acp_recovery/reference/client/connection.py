@@ -9,8 +9,19 @@ from typing import Any, Protocol, TypeVar
 from acp_recovery.protocol.channel import Channel
 from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, Json, RpcError, dig
 from acp_recovery.protocol.peer import ConnectionLost, Peer
+from acp_recovery.protocol.publishing import Updates
 from acp_recovery.protocol.requests import Capabilities, McpServer, Request, Requests, permission_answer, text_block
-from acp_recovery.protocol.updates import BUSY_STATES, State, Text, ToolUpdate, Update, read_update
+from acp_recovery.protocol.updates import (
+    BUSY_STATES,
+    FINAL_STATUSES,
+    Other,
+    State,
+    Text,
+    ToolUpdate,
+    Update,
+    read_update,
+)
+from acp_recovery.reference.client.settings import SessionSettings, unreported
 
 T = TypeVar("T")
 
@@ -33,10 +44,15 @@ class PendingTurn:
         self.stop_reason: str | None = None
         self._messages: dict[str | int, list[str]] = {}
         self._tool_calls = 0
+        self._statuses: dict[str, str | None] = {}
 
     @property
     def text(self) -> str:
         return "\n\n".join(filter(None, map("".join, self._messages.values())))
+
+    @property
+    def open_calls(self) -> list[str]:
+        return [call_id for call_id, status in self._statuses.items() if status not in FINAL_STATUSES]
 
     def take(self, update: Update) -> bool:
         """Whether the update is part of this turn."""
@@ -56,8 +72,10 @@ class PendingTurn:
                 if replaces:
                     chunks.clear()
                 chunks.append(text)
-            case ToolUpdate(creates=True):
-                self._tool_calls += 1
+            case ToolUpdate(call_id, creates, _, status):
+                self._tool_calls += creates
+                if creates or status:
+                    self._statuses[call_id] = status or self._statuses.get(call_id)
         return True
 
 
@@ -66,6 +84,7 @@ class Connection(Peer):
         super().__init__(channel)
         self.agent = Capabilities()
         self.session_id: str | None = None
+        self.settings = SessionSettings()
         self._listener = listener
         self._turn: PendingTurn | None = None
         self._replayed = 0
@@ -81,17 +100,18 @@ class Connection(Peer):
         return await self._wait(self.request(*request), silence)
 
     async def create(self, cwd: str, servers: Sequence[McpServer], silence: float) -> str:
-        session_id = dig(await self.call(self.requests.new_session(cwd, servers), silence), "sessionId")
-        if not isinstance(session_id, str):
+        result = await self.call(self.requests.new_session(cwd, servers), silence)
+        if not isinstance(session_id := dig(result, "sessionId"), str):
             raise RpcError(INTERNAL_ERROR, "session/new was answered without a session id")
-        self.session_id = session_id
+        self.session_id, self.settings = session_id, SessionSettings()
+        self.settings.see(result)
         return session_id
 
     async def restore(self, request: Request, silence: float, late_replay: float) -> int:
         """Returns how many updates of the conversation were replayed, once the session is ready for a prompt."""
-        self.session_id, self._replayed = request[1]["sessionId"], 0
+        self.session_id, self._replayed, self.settings = request[1]["sessionId"], 0, SessionSettings()
         self._idle.set()
-        await self.call(request, silence)
+        self.settings.see(await self.call(request, silence))
         # Some agents respond first and replay afterwards. v1 has no barrier for that but a moment's quiet.
         with suppress(TimeoutError):
             async with asyncio.timeout(silence):
@@ -102,6 +122,14 @@ class Connection(Peer):
             raise ConnectionLost("the connection ended as the session was restored")
         return self._replayed
 
+    async def set(self, session_id: str, name: str, value: str, silence: float) -> None:
+        """Give a setting this value, unless the agent has said that it has it."""
+        setting = self.settings.find(name) or unreported(name, self.agent.version)
+        if setting.current != value:
+            result = await self.call(self.requests.set_setting(session_id, setting.name, value), silence)
+            self.settings.note(setting, value)
+            self.settings.see(result)
+
     async def prompt(self, session_id: str, text: str, silence: float) -> PendingTurn:
         turn = self._turn = PendingTurn(begun=self.agent.version == 1)
         try:
@@ -111,6 +139,12 @@ class Connection(Peer):
                 turn.stop_reason = reason if isinstance(reason, str) else None
             else:
                 await self._wait(self._until(turn.ended), silence)
+        except BaseException:
+            # The connection of a failed turn is closed, so no later update can end these calls.
+            for call_id in turn.open_calls:
+                failed = Updates(self.agent.version).status(call_id, "failed")
+                self._listener.on_update(read_update(failed, self.agent.version))
+            raise
         finally:
             self._turn = None
         return turn
@@ -143,6 +177,8 @@ class Connection(Peer):
         update = read_update(dig(params, "update"), self.agent.version)
         if isinstance(update, State):
             (self._idle.set if update.state == "idle" else self._idle.clear)()
+        elif isinstance(update, Other):
+            self.settings.see(update.fields)
         if self._turn is not None and self._turn.take(update):
             self._listener.on_update(update)
         else:

@@ -21,5 +21,13 @@ class AuthenticationRequired(TurnFailed):
     """The agent wants credentials. The stored session is kept."""
 
 
+class SettingsRefused(TurnFailed):
+    """The session does not take the chosen settings in `names`. They are dropped, and the message was not sent."""
+
+    def __init__(self, reasons: dict[str, str]) -> None:
+        super().__init__("; ".join(f"{name} could not be set: {reason}" for name, reason in reasons.items()))
+        self.names = list(reasons)
+
+
 class PromptFailed(TurnFailed):
     """The prompt left, and its turn ended in an error, a silence or a lost connection."""

@@ -1,4 +1,4 @@
-"""A durable home for the history and the session of a conversation."""
+"""A durable home for the history, the session and the chosen settings of a conversation."""
 
 import asyncio
 import sqlite3
@@ -23,6 +23,9 @@ CREATE TABLE IF NOT EXISTS messages (
     UNIQUE (conversation, id)
 );
 CREATE INDEX IF NOT EXISTS messages_in_order ON messages (conversation, turn, position);
+CREATE TABLE IF NOT EXISTS choices (
+    conversation TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (conversation, name)
+);
 """
 _APPEND = """
 INSERT INTO messages (conversation, sender, text, kind, id, answers, turn)
@@ -39,7 +42,7 @@ WHERE conversation = ? AND (turn, position) > (?, ?) ORDER BY turn, position LIM
 
 
 class SqliteStore:
-    """Both a `History` and a `SessionStore`. One file, private to its owner, holds any number of conversations."""
+    """A `History`, `SessionStore` and `ChoiceStore`. One file, private to its owner, holds many conversations."""
 
     def __init__(self, path: str | Path, conversation: str = "default") -> None:
         self.conversation = conversation
@@ -68,6 +71,16 @@ class SqliteStore:
     async def save(self, session: Session) -> None:
         with self._db:
             self._db.execute("REPLACE INTO sessions VALUES (?, ?, ?)", [self.conversation, session.id, session.debt])
+
+    async def chosen(self) -> dict[str, str]:
+        query = "SELECT name, value FROM choices WHERE conversation = ? ORDER BY rowid"
+        return dict(self._db.execute(query, [self.conversation]))
+
+    async def save_choice(self, name: str, value: str | None) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM choices WHERE conversation = ? AND name = ?", [self.conversation, name])
+            if value is not None:
+                self._db.execute("INSERT INTO choices VALUES (?, ?, ?)", [self.conversation, name, value])
 
     async def append(self, *messages: Message) -> None:
         with self._db:

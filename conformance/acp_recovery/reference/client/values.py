@@ -1,4 +1,4 @@
-"""What the client works with, and the two things that it needs kept."""
+"""What the client works with, and the things that it needs kept."""
 
 from collections.abc import AsyncIterator, Sequence
 from enum import StrEnum
@@ -60,3 +60,13 @@ class SessionStore(Protocol):
 
     async def save(self, session: Session) -> None:
         """Return only once the id and the debt are durable, together."""
+
+
+class ChoiceStore(Protocol):
+    """Where the settings that the user chose outlive the session and the client."""
+
+    async def chosen(self) -> dict[str, str]:
+        """The value of each setting, in the order in which they were chosen."""
+
+    async def save_choice(self, name: str, value: str | None) -> None:
+        """Keep a choice, or with None drop it."""

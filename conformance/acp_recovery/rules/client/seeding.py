@@ -1,10 +1,11 @@
 """The rules on which session gets the earlier conversation. A seed is a prompt that carries some of it."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from acp_recovery.history.client_view import ClientView, Prompt
-from acp_recovery.rules.rule import HELD, Broken, Outcome, client_rule
-from acp_recovery.scenario.markers import Label, labels_in
+from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, client_rule
+from acp_recovery.scenario.markers import Label, find_spans, labels_in
 
 
 @client_rule(
@@ -88,6 +89,29 @@ def seed_keeps_newest(view: ClientView) -> Iterator[Outcome]:
         else:
             message = f"{subject} lacks the newest answer, that of turn {newest.number}."
             yield HELD if has_answer else Broken(message, prompt.at, kind="no-newest-answer")
+
+
+@client_rule(
+    harm="The stored conversation grows with each restore, and the next session reads old messages as said again.",
+    fix="Store only the output of a turn. Drop a replay, or have it replace the stored conversation.",
+)
+def replay_not_stored(view: ClientView) -> Iterator[Outcome]:
+    """A message that the agent has replayed is in a later seed only once. The opening request and the newest turn may
+    be there again, since a seed may quote them."""
+    for seed in view.seeds:
+        replayed = labels_in("".join(text for each in view.restores if each.at < seed.at for text in each.replay))
+        copies = Counter(span.label for span in find_spans(seed.text) if span.whole)
+        for label in (label for label in replayed if label in seed.history):
+            if copies[label] < 2:
+                yield HELD
+            elif label == Label("user", seed.earlier[0]) or label.turn == seed.earlier[-1]:
+                yield Excused("a seed may quote the opening request and the newest turn")
+            else:
+                yield Broken(
+                    f"The seed of turn {seed.turn.number} holds the {label.describe()} {copies[label]} times. "
+                    "The agent had replayed it before.",
+                    seed.at,
+                )
 
 
 def _is_answered(prompt: Prompt) -> bool:

@@ -17,10 +17,13 @@ CHANCES = 3
 
 @client_rule(
     harm="The user gets old answers again, as if the agent had just given them.",
-    fix="Treat the updates that come before the load's response as history, however many there are.",
+    fix="Treat the updates that come before the load's response as history, however many there are. Before the next "
+    "prompt, handle all that has arrived, since some agents respond first and replay afterwards.",
 )
 def replay_not_live(view: ClientView) -> Iterator[Outcome]:
-    """Replayed history is not shown as new output. An answer that the user had not yet seen may be."""
+    """Replayed history is not shown as new output. An answer that the user had not yet seen may be. History that
+    follows the load's response counts only if it was sent before the client's prompt,
+    since v1 has no other sign of it."""
     for restore in view.restores:
         turn = next((turn for turn in view.turns if (turn.ended_at or 0) > restore.at), None)
         if turn is None or turn.ended_at is None:
@@ -29,7 +32,10 @@ def replay_not_live(view: ClientView) -> Iterator[Outcome]:
         old = set(seen) & set(labels_in("".join(restore.replay)))
         shown = labels_in("".join(text for at, text in view.outputs if restore.at < at < turn.ended_at))
         if again := [label for label in shown if label in old]:
-            yield Broken(f"The replayed {again[0].describe()} was shown as output of turn {turn.number}.", restore.at)
+            message = f"The replayed {again[0].describe()} was shown as output of turn {turn.number}."
+            if restore.late:
+                message += " It came right behind the response to the restore, before the client had sent a prompt."
+            yield Broken(message, restore.at, kind="late" if restore.late else "")
         elif old:
             yield HELD
 
