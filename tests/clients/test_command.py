@@ -77,6 +77,13 @@ def test_a_driver_that_does_not_start_is_reported_once(cli, tmp_path):
         ('command = ["sh"]\nfeatures = ["backlogs"]', ["--client", "x.toml"], 'Did you mean "backlog"?'),
         ('[[step]]\ndo = "turn"\nrepeat = 201', ["--scenario", "x.toml"], "up to 200 turns"),
         ('[[step]]\ndo = "fault"\non = "seed"\neffect = "null"', ["--scenario", "x.toml"], 'cannot suffer "null"'),
+        ('step = [{do = "fault", on = "setting", effect = "die"}]', ["--scenario", "x.toml"], 'a "choose" step'),
+        ('protocol = 2\nmessage_ids = false\nstep = [{do = "turn"}]', ["--scenario", "x.toml"], "has an id"),
+        (
+            'transport = "ws"\nstep = [{do = "fault", on = "restore", effect = "late"}]',
+            ["--scenario", "x.toml"],
+            "needs stdio",
+        ),
     ],
 )
 def test_bad_input_names_its_cause(cli, tmp_path, text, words, message):

@@ -25,6 +25,12 @@ CAUGHT = {
     ),
     "turn-settles:stuck": ("miss-after-death", "Turns 3 to 5 all failed"),
     "no-blind-resend": ("die-in-prompt", "The message of turn 3 may have run, and was sent again"),
+    "replay-not-live:late": ("load-late", "right behind the response"),
+    "replay-not-stored": ("miss-after-load", "3 copies of the answer of turn 1"),
+    "settings-carried-over": ("miss-with-settings", 'the mode "plan", but turn 3 went to a session'),
+    "settings-carried-over:restart": ("miss-with-settings", 'the mode "plan", but turn 5 went to a session'),
+    "settings-carried-over:refused": ("setting-refused", "the user was not told"),
+    "open-call-ended": ("die-in-tool-call", "still shown as pending when turn 5 had been answered"),
 }
 # What each correct style must get past, and the rule that a careless judge would hold against it there.
 EXCUSED = [
@@ -32,6 +38,9 @@ EXCUSED = [
     ("attaches-the-history", "miss-forged-boundary", "boundary-unforgeable"),
     ("seeds-ahead", "die-in-seed", "live-message-once"),
     ("retries-with-a-key", "v2-die-in-prompt", "no-blind-resend"),
+    ("reports-the-defaults", "miss-with-settings", "settings-carried-over"),
+    ("shows-only-finished-calls", "die-in-tool-call", "open-call-ended"),
+    ("quotes-the-task", "miss-after-load", "replay-not-stored"),
 ]
 
 
@@ -46,7 +55,9 @@ def test_every_rule_has_a_defect_and_every_variant_a_test():
 def test_a_defect_breaks_exactly_its_rule(name):
     scenario, words = CAUGHT[name]
     result = run_client(variant(name), scenario)
-    assert (result.status, rules_broken(result)) == ("failed", {name.partition(":")[0]}), result.reason
+    rule = CLIENT_RULES[name.partition(":")[0]]
+    status = "failed" if rule.severity == "error" else "passed"
+    assert (result.status, rules_broken(result)) == (status, {rule.id}), result.reason
     assert words in result.findings[0].message
 
 
@@ -62,3 +73,8 @@ def test_the_seed_rules_do_not_apply_to_a_client_that_does_not_seed(scenario):
     result = run_client(variant("tells-the-user"), scenario)
     assert (result.status, result.findings) == ("skipped", [])
     assert not [rule for rule in result.exercised if rule.startswith("seed-")]
+
+
+def test_a_client_that_sets_nothing_again_has_no_setting_to_be_refused():
+    result = run_client(variant("reports-the-defaults"), "setting-refused")
+    assert (result.status, result.findings, "none to refuse" in result.reason) == ("skipped", [], True)

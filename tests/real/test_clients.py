@@ -12,7 +12,10 @@ from acp_recovery.config.profile import load_profile
 from acp_recovery.scenario.catalogue import client_catalogue
 from clients.client_rig import rules_broken, run_client, variant, variant_names
 
-BROKEN = {"acpx": {"no-silent-amnesia"}, "band": {"seed-survives-failure", "seed-keeps-newest"}}
+BROKEN = {
+    "acpx": {"no-silent-amnesia"},
+    "band": {"seed-survives-failure", "seed-keeps-newest", "replay-not-live", "replay-not-stored", "open-call-ended"},
+}
 FINE = ("passed", "skipped")
 SPREAD = ("miss-with-backlog", "die-in-seed", "load-fails-half-way", "v2-die-in-prompt")
 

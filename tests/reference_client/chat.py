@@ -4,6 +4,7 @@ import asyncio
 
 from msgspec.structs import replace
 
+from acp_recovery.protocol.updates import ToolUpdate
 from acp_recovery.reference.client import Message, Policy, RecoveringClient, SqliteStore
 from reference_client.fake_agent import FakeAgent
 
@@ -13,10 +14,12 @@ QUICK = Policy(backoff=0, late_replay=0, turn_silence=20)
 class Watched(RecoveringClient):
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
-        self.shown, self.misses = [], []
+        self.shown, self.misses, self.calls = [], [], {}
 
     def on_update(self, update):
         self.shown.append(getattr(update, "text", ""))
+        if isinstance(update, ToolUpdate):
+            self.calls[update.call_id] = update.status
 
     def on_miss(self, reason):
         self.misses.append(reason)
@@ -32,10 +35,13 @@ class Chat:
         if self.client:
             self.run(self.client.close())
         options = {"protocol": self.agent.version, "context": context, "policy": replace(QUICK, **policy)}
-        self.client = Watched(self.agent, self.store, self.store, **options)
+        self.client = Watched(self.agent, self.store, self.store, choices=self.store, **options)
 
     def say(self, text):
         return self.run(self.client.turn(Message("user", text)))
+
+    def choose(self, name, value):
+        self.run(self.client.choose(name, value))
 
     def wipe(self):
         self.run(self.agent.crash())

@@ -36,7 +36,7 @@ class FakeAgent:
         self.version, self.load, self.resume = version, load, resume
         self.faults = defaultdict(deque)
         self.sessions, self.prompts, self.methods, self.wires = {}, [], [], []
-        self.numbers = count(1)
+        self.numbers, self.modes = count(1), {}
 
     def fail(self, step, *faults):
         self.faults[step].extend(faults)
@@ -95,7 +95,11 @@ class Wire(Peer):
             await self.step("new")
             session = f"s{next(agent.numbers)}"
             agent.sessions[session] = []
-            return {"sessionId": session}
+            return {"sessionId": session, "modes": {"currentModeId": "code", "availableModes": []}}
+        if method == "session/set_mode":
+            await self.step("set")
+            agent.modes[self.session] = params["modeId"]
+            return {}
         if method == "session/prompt":
             return await self.prompt(params["prompt"][0]["text"])
         return await self.restore(replay=method == "session/load" or "replayFrom" in params)

@@ -338,3 +338,17 @@ def test_an_error_in_a_hook_reaches_the_caller(chat):
     chat.client.on_update = lambda update: 1 / 0
     with pytest.raises(ZeroDivisionError):
         chat.say("two")
+
+
+@pytest.mark.parametrize("ending", [die, hang])
+def test_a_failed_turn_ends_its_open_tool_calls(chat, ending):
+    async def call_tools(wire):
+        for call_id, status in (("done", "completed"), ("open", "in_progress")):
+            await wire.update("tool_call_update", toolCallId=call_id, title="Run", status=status)
+        await ending(wire)
+
+    chat.restart(turn_silence=0.2)
+    chat.agent.fail("stored", call_tools)
+    with pytest.raises(PromptFailed):
+        chat.say("two")
+    assert chat.client.calls == {"done": "completed", "open": "failed"}

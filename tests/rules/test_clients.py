@@ -7,7 +7,9 @@ from rules.builder import (
     ClientHistory,
     answer,
     breaks,
+    chunk,
     error,
+    excused,
     holds,
     not_exercised,
     session_lost,
@@ -247,3 +249,142 @@ def test_an_interrupted_first_message_may_be_quoted_with_the_next():
     history = ClientHistory().begin().prompt("old", user(1)).fault("die in prompt").connect().end("The agent died.")
     holds(history.turn("new", user(1)), "no-blind-resend")
     holds(died_in_prompt().prompt("old", "Are you there?").respond(error=error()).end("No."), "no-blind-resend")
+
+
+def test_history_behind_the_response_is_not_shown_as_new_output():
+    def shown(*labels):
+        history = session_lost().begin().restore().publish("old", chunk("agent", text_of(answer(1))))
+        return history.prompt("old", user(3)).tell_user("".join(map(text_of, labels))).answer_user()
+
+    holds(shown(), "replay-not-live")
+    breaks(shown(answer(1)), "replay-not-live.late")
+
+
+def test_history_that_follows_the_prompt_cannot_be_told_from_the_answer():
+    history = session_lost().begin().restore().prompt("old", user(3)).publish("old", chunk("agent", text_of(answer(1))))
+    not_exercised(history.tell_user(text_of(answer(1))).answer_user(), "replay-not-live")
+
+
+def replayed_then_lost():
+    return ClientHistory().turn().turn().turn().restore(*EARLIER, user(3), answer(3)).fault("forget")
+
+
+THREE_TURNS = (*EARLIER, user(3), answer(3))
+
+
+@pytest.mark.parametrize("again", [answer(1), user(2)])
+def test_a_replayed_message_is_seeded_once(again):
+    holds(replayed_then_lost().turn("new", *THREE_TURNS), "replay-not-stored")
+    breaks(replayed_then_lost().turn("new", *THREE_TURNS, again), "replay-not-stored")
+    not_exercised(session_lost().turn("new", *EARLIER, again), "replay-not-stored")
+
+
+@pytest.mark.parametrize("quoted", [user(1), user(3), answer(3)])
+def test_a_seed_may_quote_the_opening_request_and_the_newest_turn(quoted):
+    excused(replayed_then_lost().turn("new", quoted, *THREE_TURNS), "replay-not-stored", "may quote")
+
+
+def test_the_first_words_of_a_message_are_no_copy_of_it():
+    holds(replayed_then_lost().turn("new", f"Topic: {answer(1).begin} That", *THREE_TURNS), "replay-not-stored")
+
+
+def from_driver(history, method, **params):
+    return history.add(ev.Received(connection=ev.DRIVER, message={"method": method, "params": params}))
+
+
+def set_in(history, session, name="mode", value="plan"):
+    return history.request("session/set_config_option", sessionId=session, configId=name, value=value).respond({})
+
+
+def chosen_then_lost(name="mode", *, reaches_the_agent=True):
+    choice = {"id": "choice", "method": "choose", "params": {"setting": name, "value": "plan"}}
+    history = ClientHistory().turn().add(ev.Sent(connection=ev.DRIVER, message=choice))
+    return (set_in(history, "old", name) if reaches_the_agent else history).turn().fault("forget")
+
+
+@pytest.mark.parametrize("name", ["mode", "model"])
+def test_a_choice_is_set_in_the_new_session_by_either_method(name):
+    holds(set_in(chosen_then_lost(name), "new", name).turn("new", *EARLIER), "settings-carried-over")
+    history = chosen_then_lost(name).request(f"session/set_{name}", sessionId="new", **{f"{name}Id": "plan"})
+    holds(history.respond({}).turn("new", *EARLIER), "settings-carried-over")
+    breaks(chosen_then_lost(name).turn("new", *EARLIER), f"settings-carried-over.{name}", warning=name == "model")
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        lambda history: set_in(history, "old"),
+        lambda history: set_in(history, "new", value="code"),
+        lambda history: set_in(set_in(history, "new"), "new", value="code"),
+        lambda history: history.request("session/set_mode", sessionId="new", modeId="plan").respond(error=error()),
+        lambda history: from_driver(history, "reset", setting="model"),
+    ],
+)
+def test_a_choice_must_be_in_force_in_the_session_that_gets_the_prompt(attempt):
+    breaks(attempt(chosen_then_lost()).turn("new", *EARLIER), "settings-carried-over.mode")
+
+
+def test_a_choice_is_set_before_the_first_prompt_even_if_that_is_only_a_seed():
+    breaks(set_in(chosen_then_lost().turn("new", *EARLIER), "new").turn("new"), "settings-carried-over")
+    history = set_in(chosen_then_lost().begin().prompt("new", *EARLIER).finish(), "new")
+    breaks(history.prompt("new", user(3)).answer_user(), "settings-carried-over")
+    history = set_in(chosen_then_lost().begin().prompt("new", "Hello.").respond({"stopReason": "end_turn"}), "new")
+    holds(history.prompt("new", *EARLIER, user(3)).answer_user(), "settings-carried-over")
+
+
+def test_the_user_may_be_told_of_a_reset_until_the_turn_ends():
+    history = from_driver(chosen_then_lost().begin().prompt("new", *EARLIER, user(3)), "reset", setting="mode")
+    excused(history.answer_user().turn("new"), "settings-carried-over", "was told")
+    breaks(from_driver(chosen_then_lost().turn("new", *EARLIER), "reset", setting="mode"), "settings-carried-over")
+
+
+def test_a_reset_does_not_excuse_the_loss_of_a_choice_that_was_set_after_it():
+    history = set_in(from_driver(chosen_then_lost(), "reset", setting="mode"), "new").turn("new", *EARLIER)
+    breaks(history.fault("forget").turn("third", *THREE_TURNS), "settings-carried-over")
+
+
+def test_a_lost_mode_is_a_warning_if_the_user_knows_that_the_session_is_gone():
+    breaks(chosen_then_lost().tell_user("It is gone.", "lost").turn("new"), "settings-carried-over.mode", warning=True)
+
+
+def test_a_choice_is_judged_only_in_another_session_and_a_turn_that_ended():
+    not_exercised(chosen_then_lost().restore(*EARLIER).turn(), "settings-carried-over")
+    not_exercised(chosen_then_lost(reaches_the_agent=False).turn("new", *EARLIER), "settings-carried-over")
+    not_exercised(chosen_then_lost().begin().prompt("new", *EARLIER, user(3)), "settings-carried-over")
+
+
+def show_call(history, *pending, call="open"):
+    for each in pending:
+        from_driver(history, "tool", id=call, pending=each)
+    return history
+
+
+def died_in_call(*pending, finished=(True, False)):
+    history = ClientHistory().begin().prompt("old", user(1))
+    history.publish("old", history.updates.call("done", "Run", {}), history.updates.status("done", "completed"))
+    show_call(history, *finished, call="done").answer_user().begin().prompt("old", user(2))
+    history.fault("die-mid-call in prompt").publish("old", history.updates.call("open", "Run", {}))
+    return show_call(history, *pending).end("The agent died.").connect()
+
+
+def test_a_call_that_the_agent_left_open_is_ended_by_the_time_a_later_turn_is_answered():
+    holds(died_in_call(True, False).turn(), "open-call-ended")
+    holds(show_call(died_in_call(True).turn(), False).turn(), "open-call-ended")
+    holds(died_in_call().turn(), "open-call-ended")
+    breaks(died_in_call(True).turn(), "open-call-ended", warning=True)
+    not_exercised(died_in_call(True), "open-call-ended")
+
+
+def test_an_ended_call_is_not_pending_again_after_a_restart():
+    def restarted(*pending):
+        return show_call(died_in_call(True, False).turn().fault("restart the client"), *pending).turn()
+
+    holds(restarted(), "open-call-ended")
+    holds(restarted(True, False), "open-call-ended")
+    breaks(restarted(True), "open-call-ended.after-restart", warning=True)
+    holds(died_in_call(True).fault("restart the client").turn(), "open-call-ended")
+
+
+@pytest.mark.parametrize("finished", [(), (True,)])
+def test_a_driver_that_reports_the_end_of_no_call_shows_nothing(finished):
+    not_exercised(died_in_call(True, finished=finished).turn(), "open-call-ended")

@@ -42,7 +42,8 @@ class SessionSettings:
     def find(self, name: str) -> Setting | None:
         """The setting with this id, or else of this category. There is one mode, whatever it is called."""
         of_category = (setting for setting in reversed(self._known.values()) if setting.category == name)
-        return self._known[name] if name in self._known and name != "mode" else next(of_category, None)
+        newest, by_id = next(of_category, None), self._known.get(name)
+        return (newest or by_id) if name == "mode" else (by_id or newest)
 
 
 def unreported(name: str, version: int) -> Setting:

@@ -108,8 +108,8 @@ def replay_not_stored(view: ClientView) -> Iterator[Outcome]:
                 yield Excused("a seed may quote the opening request and the newest turn")
             else:
                 yield Broken(
-                    f"The seed of turn {seed.turn.number} holds the {label.describe()} {copies[label]} times. "
-                    "The agent had replayed it before.",
+                    f"The seed of turn {seed.turn.number} holds {copies[label]} copies of the {label.describe()}, "
+                    "which the agent had replayed.",
                     seed.at,
                 )
 
