@@ -343,8 +343,8 @@ def test_a_reset_does_not_excuse_the_loss_of_a_choice_that_was_set_after_it():
     breaks(history.fault("forget").turn("third", *THREE_TURNS), "settings-carried-over")
 
 
-def test_a_lost_mode_is_a_warning_if_the_user_knows_that_the_session_is_gone():
-    breaks(chosen_then_lost().tell_user("It is gone.", "lost").turn("new"), "settings-carried-over.mode", warning=True)
+def test_a_notice_that_the_conversation_is_gone_says_nothing_of_the_mode():
+    breaks(chosen_then_lost().tell_user("It is gone.", "lost").turn("new"), "settings-carried-over.mode")
 
 
 def test_a_choice_is_judged_only_in_another_session_and_a_turn_that_ended():

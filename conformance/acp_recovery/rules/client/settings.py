@@ -13,7 +13,7 @@ from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, client_rule
 )
 def settings_carried_over(view: ClientView) -> Iterator[Outcome]:
     """The mode and the model that the user chose are set again before a new session's first prompt, or the user is
-    told that they are not. It is a warning for the model, and where the user is told only that the session is gone."""
+    told that they are not. To say that the conversation is gone is not enough. For the model it is a warning."""
     for choice in view.choices:
         yield from _carried_over(view, choice)
 
@@ -33,12 +33,10 @@ def _carried_over(view: ClientView, choice: Choice) -> Iterator[Outcome]:
         elif any(last_in_force < at < (ended_at or at + 1) for at in choice.resets):
             yield Excused("the user was told that the setting is no longer in force")
         elif ended_at is not None:
-            knows_of_loss = any(last_in_force < at < ended_at for at in view.told)
-            told = "told only that the conversation is gone" if knows_of_loss else "not told"
             yield Broken(
                 f'The user chose the {choice.name} "{choice.value}", but turn {prompt.turn.number} went to a session '
-                f"in which it was not set, and the user was {told}.",
+                "in which it was not set, and the user was not told of that.",
                 prompt.at,
                 kind=choice.name,
-                only_a_warning=knows_of_loss or choice.name != "mode",
+                only_a_warning=choice.name != "mode",
             )
