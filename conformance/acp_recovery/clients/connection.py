@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from acp_recovery.clients.padding import PaddedPeer, padding
+from acp_recovery.clients.padding import PaddedPeer
 from acp_recovery.clients.state import FaultyAgentState, Message, Session
+from acp_recovery.clients.updates import BURST_UPDATES, HUGE_LINE_BYTES, FaultyUpdates
 from acp_recovery.faults import Effect
 from acp_recovery.history.client_choices import SETTERS
 from acp_recovery.history.client_view import RESTORES, read_prompt
@@ -14,13 +15,10 @@ from acp_recovery.history.events import DID_NOT_LAND
 from acp_recovery.protocol import jsonrpc
 from acp_recovery.protocol.channel import Channel
 from acp_recovery.protocol.jsonrpc import Json, RpcError, dig
-from acp_recovery.protocol.publishing import Updates
-from acp_recovery.protocol.requests import replays, text_block
+from acp_recovery.protocol.requests import replays
 
-BURST_UPDATES = 5000
-HUGE_LINE_BYTES = 20 * 1024 * 1024
-# A slow load takes this many times the client's patience, in this many even steps.
-_SLOWNESS, _SLOW_STEPS = 1.5, 30
+# A slow load takes this many times the client's patience.
+_SLOWNESS = 1.5
 _INFO = {"name": "acp-recovery-faulty-agent", "version": "1"}
 
 
@@ -28,7 +26,7 @@ class FaultyAgentConnection(PaddedPeer):
     def __init__(self, channel: Channel, number: int, state: FaultyAgentState, end: Callable[[], None]) -> None:
         super().__init__(channel, number, state.recorder)
         self._state, self._end = state, end
-        self._updates = Updates(state.scenario.protocol)
+        self._updates = FaultyUpdates(state.scenario.protocol)
         self._open: set[str] = set()
         self._restores = 0
         self._behind_response: list[Json] = []
@@ -124,7 +122,7 @@ class FaultyAgentConnection(PaddedPeer):
             await self.closed.wait()
             raise BrokenPipeError
         session = self._state.find(session_id)
-        updates = self._replay(session, effect) if replay else []
+        updates = self._updates.replay(session, effect) if replay else []
         if fault and effect in ("die", "fail-half-way"):
             await self._publish(session, updates[: len(updates) // 2])
             raise self._death() if effect == "die" else _failure(fault.code)
@@ -147,17 +145,6 @@ class FaultyAgentConnection(PaddedPeer):
                 # No client could tell the rest of this replay from what follows the later one.
                 raise RpcError(jsonrpc.INVALID_REQUEST, "A later restore took the place of this one")
             await self._publish(session, [update])
-
-    def _replay(self, session: Session, effect: Effect | None) -> list[Json]:
-        parts = {"burst": BURST_UPDATES, "slow": _SLOW_STEPS, "huge-line": 3}.get(effect or "", 0)
-        updates = []
-        for message in session.messages:
-            updates += self._call(message.call, finishes=True) if message.call else []
-            if parts and message is session.messages[-1]:
-                updates += self._chunks(message, parts, HUGE_LINE_BYTES if effect == "huge-line" else 3)
-            else:
-                updates += self._updates.message(message.role, message.id, message.text)
-        return updates
 
     async def _prompt(self, params: Any) -> Json:
         session, (text, _) = self._open_session(params), read_prompt(params)
@@ -193,29 +180,18 @@ class FaultyAgentConnection(PaddedPeer):
 
     async def _answer_message(self, session: Session, message: Message, effect: Effect | None) -> None:
         if effect == "die-mid-call":
-            await self._publish(session, self._call(self._state.new_call(), finishes=False))
+            await self._publish(session, self._updates.tool_run(self._state.new_call(), finishes=False))
             raise self._death()
         answer = session.add("agent", self._state.answer_to(message.text, HUGE_LINE_BYTES * (effect == "huge-line")))
         if self._state.step.tool:
             answer.call = self._state.new_call()
-            await self._publish(session, self._call(answer.call, finishes=True))
-        chunks = self._chunks(answer, BURST_UPDATES if effect == "burst" else 2)
+            await self._publish(session, self._updates.tool_run(answer.call, finishes=True))
+        chunks = self._updates.split(answer, BURST_UPDATES if effect == "burst" else 2)
         if effect == "die":
             session.messages.remove(answer)
             await self._publish(session, chunks[:1])
             raise self._death()
         await self._publish(session, chunks)
-
-    def _call(self, call_id: str, *, finishes: bool) -> list[Json]:
-        updates = self._updates
-        start = [updates.call(call_id, f"Run {call_id}", {"command": "make"}), updates.status(call_id, "in_progress")]
-        return start + (updates.result(call_id, "Built.", failed=False) if finishes else [])
-
-    def _chunks(self, message: Message, parts: int, size: int = 3) -> list[Json]:
-        """A message as `parts` chunks: all but its last word, then fillers of that `size`, then that word."""
-        head, _, tail = message.text.rpartition(" ")
-        [shape] = self._updates.chunks(message.role, message.id, "")
-        return [shape | {"content": text_block(text)} for text in (f"{head} ", *[padding(size)] * (parts - 2), tail)]
 
     async def _publish(self, session: Session, updates: Iterable[Json]) -> None:
         for update in updates:

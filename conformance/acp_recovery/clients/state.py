@@ -9,7 +9,7 @@ from acp_recovery.clients.settings import Settings
 from acp_recovery.faults import RequestKind, fault_in
 from acp_recovery.history import events as ev
 from acp_recovery.history.recorder import Recorder
-from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, NOT_FOUND, RpcError
+from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, NOT_FOUND, RpcError
 from acp_recovery.protocol.updates import Role
 from acp_recovery.scenario.client_steps import ClientScenario, ClientTurn, Fault
 from acp_recovery.scenario.markers import Label, labels_in
@@ -68,6 +68,9 @@ class FaultyAgentState:
         if self.miss_code == INTERNAL_ERROR:
             # As the SDKs report an exception of the agent's.
             raise RpcError(INTERNAL_ERROR, "Internal error", {"details": cause})
+        if self.miss_code == INVALID_PARAMS:
+            # Agents word a miss in many ways, so a client must not depend on one phrase.
+            raise RpcError(INVALID_PARAMS, "Invalid params", {"message": f'Session "{session_id}" not found'})
         raise RpcError(self.miss_code, cause, {"sessionId": session_id})
 
     def take_fault(self, *targets: RequestKind) -> Fault | None:
