@@ -58,6 +58,11 @@ def test_a_summary_that_a_refusal_brought_about_is_owed():
     breaks(restarted().turn(context=[user(2), answer(2), user(3)]).control(), "context-whole.summary")
 
 
+def test_a_context_that_is_refused_after_a_recovery_may_be_shortened():
+    history = spoiled("context-too-long", AgentHistory().turn().restart().load())
+    holds(history.ask_model([user(2)]).reply().end().turn(context=[user(2), answer(2), user(3)]), "context-whole")
+
+
 def test_a_failed_turn_that_the_model_still_got_is_replayed():
     def restarted():
         return failed("model-error").turn().restart()

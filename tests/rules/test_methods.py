@@ -137,6 +137,12 @@ def test_another_path_may_be_refused_with_a_warning_but_not_load_empty(ask):
     breaks(ask(two_turns()).respond({}), "replay-whole.missing")
 
 
+def test_a_refusal_of_one_spelling_stands_when_another_then_loads():
+    history = two_turns()
+    history.request(history.requests.restore("main", "/work/", replay=True)).respond(error=error())
+    assert "trailing slash" in breaks(history.load().turn(), "load-succeeds", warning=True).message
+
+
 def test_a_measured_load_has_its_figures_in_the_result_and_may_be_refused():
     measured = ev.Measured(seconds=2.5, peak_bytes=300_000_000)
     judged = two_turns().load().add(measured).judged()

@@ -170,3 +170,17 @@ def test_tls_to_the_target_is_verified(tmp_path, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
     run(scenario("reset"))
     run(scenario("cut"))
+
+
+def test_the_proxy_does_not_take_the_port_of_a_target_that_is_still_starting(monkeypatch):
+    with socket.create_server((HOST, 0)) as listener:
+        port = listener.getsockname()[1]
+    offered, start_server = iter([port, 0]), asyncio.start_server
+    monkeypatch.setattr(asyncio, "start_server", lambda accept, host, _: start_server(accept, host, next(offered)))
+
+    async def check():
+        async with proxy_to(port) as proxy:
+            assert proxy.port != port
+            socket.create_server((HOST, port)).close()
+
+    run(check())

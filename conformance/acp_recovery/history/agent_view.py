@@ -47,6 +47,7 @@ class AgentView:
         self.listings: list[Listing] = []
         self.session_calls: list[SessionRequest] = []  # each close, delete and fork
         self.file_faults: list[tuple[int, ev.Fault]] = []
+        self.refused_as_too_long: list[int] = []
         self.moved_at = NEVER  # when the project was moved
         self.responses: dict[int, list[int]] = defaultdict(list)  # by connection
         self.runs: dict[Label, list[ToolRun]] = defaultdict(list)
@@ -213,6 +214,7 @@ class _Reader:
 
     def _fault(self, at: int, event: ev.Fault) -> None:
         self.view.first_fault = min(self.view.first_fault, at)
+        self.view.refused_as_too_long += [at] * (event.kind == "context-too-long")
         if event.changes:
             held = {label for change in event.changes for label in change.held}
             if event.of == "transcript":
@@ -313,7 +315,7 @@ class _Reader:
         recovery.contested = bool(self.owners.get(recovery.session))
         recovery.earlier = list(self.session_turns[recovery.session])
         before = self.current.get((recovery.connection, recovery.session))
-        if isinstance(before, Recovery) and before.error is not None:
+        if isinstance(before, Recovery) and before.error is not None and before.params == recovery.params:
             before.superseded = True
         self.view.recoveries.append(recovery)
 

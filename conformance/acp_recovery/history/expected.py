@@ -8,7 +8,7 @@ from acp_recovery.history.comparing import shortened
 from acp_recovery.history.context import Context, Difference
 from acp_recovery.history.events import ModelAsked, Part
 from acp_recovery.history.notices import notices
-from acp_recovery.history.session_requests import PlayedTurn, Recovery, since_last_clear
+from acp_recovery.history.session_requests import NEVER, PlayedTurn, Recovery, since_last_clear
 from acp_recovery.history.transcript import ShownCall
 from acp_recovery.protocol.updates import Role
 from acp_recovery.scenario.markers import PATTERN, Label
@@ -110,10 +110,14 @@ class Expected:
 
     @cached_property
     def requests(self) -> list["Request"]:
-        """The main requests of the first two turns after the recovery, since a context can also go wrong later."""
+        """The main requests of the first two turns after the recovery, since a context can also go wrong later.
+
+        They end with one that the provider refuses as too long, after which the agent is to change the context.
+        """
         turns = [turn for turn in self.recovery.turns if turn.number and not turn.repeats][:2]
         asked = ((turn, at, request) for turn in turns for at, request in turn.main_requests if request.parts)
-        return [Request(self, turn, at, request) for turn, at, request in asked]
+        until = min((at for at in self.view.refused_as_too_long if at > self.recovery.at), default=NEVER)
+        return [Request(self, turn, at, request) for turn, at, request in asked if at < until]
 
     @property
     def warned_turns(self) -> list[PlayedTurn]:

@@ -4,7 +4,7 @@ import asyncio
 import socket
 import struct
 from asyncio import StreamReader, StreamWriter
-from contextlib import suppress
+from contextlib import closing, suppress
 
 HOST = "127.0.0.1"
 # Small, so that a reader that stops is soon felt by the server. Much less makes loopback TCP stall.
@@ -129,6 +129,10 @@ class FaultProxy:
     async def start(self) -> None:
         self._listener = await asyncio.start_server(self._accept, HOST, 0)
         self.port = self._listener.sockets[0].getsockname()[1]
+        if self.port == self._target[1]:
+            # The target has not bound its port yet. This one is held meanwhile, so that the next is another.
+            with closing(self._listener):
+                await self.start()
 
     async def close(self) -> None:
         if self._listener:

@@ -111,7 +111,7 @@ def _summary_kept(request: Request) -> Iterator[Outcome]:
         message = f"In turn {request.turn.number}, the model lacks the summary of the earlier turns."
         breach = Broken(message, request.at, kind="summary", turns=dropped)
         # A summary that the provider's refusal brought about has no counterpart in the control.
-        forced = any("context-too-long" in turn.faults for turn in expected.recovery.earlier)
+        forced = any(at < expected.recovery.at for at in view.refused_as_too_long)
         yield from unless_habit(view, request.turn.number, breach, lambda control: not (control.summarised or forced))
 
 
