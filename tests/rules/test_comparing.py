@@ -239,6 +239,8 @@ def test_the_last_plan_is_replayed():
 
     holds(planned(plan).load([user(1), plan, answer(1)]), "details-kept")
     breaks(planned(plan).load(), "details-kept.plan", warning=True)
+    later = plan | {"entries": [{"content": "Do more."}]}
+    breaks(planned(plan, later).load([user(1), plan, answer(1)]), "details-kept.other-plan", warning=True)
     not_exercised(planned(plan, plan | {"entries": []}).load(), "details-kept")
 
 

@@ -3,7 +3,8 @@
 import pytest
 
 from acp_recovery.history import events as ev
-from rules.builder import AgentHistory, answer, breaks, error, holds, two_turns, user
+from acp_recovery.protocol.requests import text_block
+from rules.builder import AgentHistory, answer, breaks, error, holds, not_exercised, part_of, two_turns, user
 
 
 def two_sessions():
@@ -19,6 +20,12 @@ def test_the_list_has_each_session_with_a_finished_turn():
 def test_a_list_may_come_in_pages():
     holds(two_sessions().listing("main").listing("other", cursor="2"), "list-whole")
     breaks(two_sessions().listing("main").listing("other"), "list-whole.missing")
+
+
+def test_a_list_that_was_not_read_to_its_end_lacks_nothing():
+    history = two_sessions()
+    history.request(history.requests.list_sessions("/work")).respond({"sessions": [], "nextCursor": "51"})
+    not_exercised(history, "list-whole")
 
 
 def test_a_list_that_fails_or_hangs_is_an_error():
@@ -72,6 +79,14 @@ def test_a_fork_gets_nothing_of_its_parents_later_turns():
 def test_a_fork_that_was_never_used_may_be_refused_with_a_warning():
     breaks(forked().restart().restore("fork").respond(error=error()), "load-succeeds", warning=True)
     breaks(forked().turn("fork").restart().restore("fork").respond(error=error()), "load-succeeds")
+
+
+def test_a_fork_has_the_summary_that_it_inherited():
+    history = AgentHistory().turn()
+    history.request(history.requests.prompt("main", [text_block("/compact")]))
+    summary = part_of(history.side_request([user(1), answer(1)]), kind="user")
+    history.end().fork().turn("fork", context=[summary, user(2)]).control([summary, user(2)], summarised=True)
+    holds(history, "context-whole")
 
 
 def test_a_fork_has_an_id_of_its_own():

@@ -68,6 +68,7 @@ def test_each_of_the_catalogue_is_written_as_it_was_read(saved):
         (steps('do = "turn"', 'do = "fork", into = "main"'), "exists already"),
         (steps('do = "turn"', 'do = "delete"', 'do = "turn"'), "after it was deleted"),
         (steps('do = "turn"', 'do = "damage-files", of = "header", kind = "stale"'), 'cannot be "stale"'),
+        (steps('do = "turn"', 'do = "delete"', 'do = "retry"'), "after it was deleted"),
         (steps('do = "retry"'), "needs a turn before it"),
         (steps('do = "turn"', 'do = "damage", kind = "nuls"'), "aims at turn 2"),
         (steps('do = "turn"', 'do = "damage", kind = "nuls", of = "call", turn = 1'), "has no tools"),

@@ -19,7 +19,7 @@ from acp_recovery.protocol import jsonrpc
 from acp_recovery.protocol.jsonrpc import Json, dig, objects
 from acp_recovery.protocol.requests import Capabilities, Request, permission_answer
 from acp_recovery.protocol.turn_end import TurnEnd
-from acp_recovery.protocol.updates import State, Text, ToolUpdate, permission_call, read_update
+from acp_recovery.protocol.updates import PLAN_UPDATES, State, Text, ToolUpdate, permission_call, read_update
 from acp_recovery.scenario.markers import PATTERN
 from acp_recovery.transports.recording import RecordedPeer
 from acp_recovery.transports.transport import BreakableChannel
@@ -40,6 +40,7 @@ class SessionState:
     turn: TurnEnd | None = None
     prompt_id: int | None = None
     tail: str = ""
+    has_plan: bool = False
 
 
 class AgentConnection(RecordedPeer):
@@ -121,6 +122,7 @@ class AgentConnection(RecordedPeer):
                 self._test_calls.add(update.call_id)
         elif isinstance(update, State):
             state.activity = update.state
+        state.has_plan |= dig(raw, "sessionUpdate") in PLAN_UPDATES
         state.commands |= command_names(raw)
         if isinstance(update, Text | ToolUpdate) and (hook := self.on_history):
             self.on_history = None

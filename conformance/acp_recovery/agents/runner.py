@@ -7,6 +7,7 @@ from acp_recovery.agents.commands import Commands
 from acp_recovery.agents.controller import AgentController
 from acp_recovery.agents.session_methods import SessionMethods
 from acp_recovery.agents.sessions import Sessions
+from acp_recovery.agents.settings import change_settings
 from acp_recovery.agents.store_faults import inject_file_fault, inject_store_fault
 from acp_recovery.agents.turns import TurnPlayer
 from acp_recovery.history.events import StoreSeen
@@ -68,7 +69,7 @@ class Runner:
             case steps.LoadUnknown():
                 await self._sessions.load_unknown()
             case steps.Configure():
-                await self._sessions.configure(action.session)
+                await change_settings(*await self._sessions.attach(action.session), self._controller.requests)
             case steps.Compact():
                 await self._commands.compact(action.session)
             case steps.Clear():

@@ -1,7 +1,6 @@
-"""Creating and recovering sessions, and choosing their settings."""
+"""Creating and recovering sessions."""
 
 import asyncio
-import re
 import string
 import time
 from collections.abc import Collection
@@ -16,7 +15,6 @@ from acp_recovery.isolation.memory import PeakMemory
 from acp_recovery.model import tool
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.protocol.requests import McpServer, Request
-from acp_recovery.protocol.settings import Setting, offered_settings
 from acp_recovery.protocol.updates import BUSY_STATES, FINAL_STATUSES
 from acp_recovery.scenario.servers import ADDED
 from acp_recovery.scenario.steps import Recover
@@ -107,18 +105,6 @@ class Sessions:
         request = self._restore(connection, _unknown_id(self.ids.values()), Recover())
         if await connection.call(request) is None:
             raise Abandon(await self._controller.why_unanswered(connection, request[0]))
-
-    async def configure(self, name: str) -> None:
-        connection, session = await self.attach(name)
-        requests, chosen = self._controller.requests, False
-        for setting in offered_settings(connection.attached[session]):
-            if others := _safe_alternatives(setting):
-                # The first other model is often the default under another name.
-                value = others[-1 if setting.category == "model" else 0]
-                response = await connection.call(requests.set_setting(session, setting.name, value))
-                chosen |= response is not None and response.get("error") is None
-        if not chosen:
-            raise Abandon("The agent offers no mode or config option that can be changed.", "skipped")
 
     def note(self, connection: AgentConnection, session: str, result: object) -> None:
         connection.attached[session] = result
@@ -216,14 +202,6 @@ def mcp_server(port: int, name: str | None = None) -> McpServer:
 
 def _minute() -> int:
     return int(time.time() // 60)
-
-
-def _safe_alternatives(setting: Setting) -> list[str]:
-    """The other values of a setting, except modes that only plan and models that are not the scripted one."""
-    provider = re.match(r"[^/:]*[/:]|", setting.current)
-    prefix = provider[0] if provider else ""
-    others = (value for value in setting.values if value != setting.current and value.startswith(prefix))
-    return [value for value in others if "plan" not in value.lower()]
 
 
 def _unknown_id(known: Collection[str]) -> str:

@@ -71,22 +71,32 @@ class TurnPlayer:
             self._recorder.add(ev.Fault, kind="disk-freed")
         if added := self._sessions.take_added_server(session):
             await self._recorder.within(_MCP_SECONDS, lambda: added in self._script.listed)
+        self._note_limits(turn, connection)
+        await self._check_landed(turn)
+
+    def _note_limits(self, turn: OpenTurn, connection: AgentConnection) -> None:
+        """Say so where the agent kept the turn from testing what it is for."""
+        step = turn.texts.step
         if "huge-image" in step.attach and turn.answered and not turn.errors:
             self._recorder.add(ev.Remark, text="The agent never sent the image as it was, so it was not refused.")
-        lacked_tool = step.tools and turn.answered and not turn.calls and not step.unloaded
+        if step.plan and turn.own_calls and not connection.sessions[turn.session].has_plan:
+            self._recorder.add(ev.Remark, text="The agent showed the client no plan, so it owes none.")
+
+    async def _check_landed(self, turn: OpenTurn) -> None:
+        """Check that the turn made its calls and met its fault. One that lacked the test tool is played again."""
+        step, number = turn.texts.step, turn.texts.number
         if (step.subagent or step.plan) and turn.answered and not (turn.own_calls or turn.without_tools):
             table = "subagent" if step.subagent else "plan"
             raise Abandon(f"{ev.DID_NOT_LAND}: the model is not offered the tool that [{table}] names.")
+        lacked_tool = step.tools and turn.answered and not turn.calls and not step.unloaded
+        if lacked_tool and step.subagent and turn.own_calls and not turn.subagent_ended.is_set():
+            raise Abandon(f"{ev.DID_NOT_LAND}: the tool that [subagent] names started none. Check its arguments.")
         if lacked_tool and self._controller.launch.facts.tool_works and number < SECOND_TRY:
             # Agents connect to MCP servers in the background, so a turn that comes at once may have no test tool.
             await self._recorder.within(_MCP_SECONDS, lambda: self._script.tool_listed)
             await self.play(step, number + SECOND_TRY)
-        elif lacked_tool and turn.subagent_ended.is_set():
-            raise Abandon("The agent does not offer the test tool to a subagent.", "skipped")
         elif lacked_tool and step.subagent:
-            raise Abandon(
-                f"{ev.DID_NOT_LAND}: the tool that [subagent] names started no subagent. Check its arguments."
-            )
+            raise Abandon("The agent does not offer the test tool to a subagent.", "skipped")
         elif step.at is not None and not turn.breakpoint.reached:
             self._recorder.missed = f'{ev.DID_NOT_LAND}: turn {number} never came to "{step.at}".'
 

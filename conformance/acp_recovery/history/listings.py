@@ -15,5 +15,10 @@ class Listing:
         return self.pages[0].at
 
     @property
+    def is_complete(self) -> bool:
+        """Whether the suite read it to its end."""
+        return not dig(self.pages[-1].result, "nextCursor")
+
+    @property
     def sessions(self) -> list[str]:
         return [str(each.get("sessionId")) for page in self.pages for each in objects(dig(page.result, "sessions"))]

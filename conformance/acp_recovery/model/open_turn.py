@@ -5,7 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from acp_recovery.model.breakpoint import Breakpoint
-from acp_recovery.model.exchange import ModelRequest
+from acp_recovery.model.calling import ToolRoute
+from acp_recovery.model.exchange import ModelRequest, ToolCall
 from acp_recovery.scenario.markers import Label
 from acp_recovery.scenario.texts import TurnTexts
 
@@ -45,12 +46,23 @@ class OpenTurn:
         made = "".join(part.call_id + part.text[:500] for part in request.parts if part.kind in ("call", "result"))
 
         def was_made(call: Label) -> bool:
-            return any(sign in made for sign in (call.begin, call_id(call, ""), call._replace(kind="result").begin))
+            return any(sign in made for sign in (call.begin, _call_id(call, ""), call._replace(kind="result").begin))
 
         done = [reply for reply, calls in enumerate(self.texts.calls()) if any(was_made(call.label) for call in calls)]
         reply = max(done, default=-1) + 1
         return reply if self.served[reply] < _MOST_TIMES_ASKED else self.texts.last_reply
 
+    def serve_calls(self, reply: int, request: ModelRequest, route: ToolRoute) -> list[ToolCall]:
+        """The calls of this reply, under ids that are new each time."""
+        offered, attempt = route.find(request.tools), self.served[reply]
+        if offered is None or reply == self.texts.last_reply:
+            return []
+        self.served[reply] += 1
+        calls = self.texts.calls()[reply]
+        return [
+            ToolCall(_call_id(each.label, attempt), offered, route.arguments(offered, each.argument)) for each in calls
+        ]
 
-def call_id(call: Label, attempt: object) -> str:
+
+def _call_id(call: Label, attempt: object) -> str:
     return f"call_t{call.turn}p{call.part}a{attempt}"

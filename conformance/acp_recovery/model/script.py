@@ -4,9 +4,7 @@ The next step follows from the markers in a request, never from a queue, so retr
 A request that is not the open turn's own gets a short answer with no call, so that a confused agent never loops.
 """
 
-import asyncio
 import json
-from contextlib import suppress
 from functools import partial
 from itertools import groupby
 
@@ -27,18 +25,18 @@ from acp_recovery.history.events import (
 from acp_recovery.history.recorder import Recorder
 from acp_recovery.model import tool
 from acp_recovery.model.breakpoint import Breakpoint
-from acp_recovery.model.calling import ToolRoute, find_own
+from acp_recovery.model.calling import ToolRoute
 from acp_recovery.model.exchange import ModelRequest, Refusal, Reply, ToolCall
 from acp_recovery.model.failures import ModelFailures
 from acp_recovery.model.fitting import fit
-from acp_recovery.model.open_turn import OpenTurn, call_id
+from acp_recovery.model.open_turn import OpenTurn
+from acp_recovery.model.own_tools import delegating_turn, own_call, subagent_answer, until_subagent_ends
 from acp_recovery.model.recording import recorded, system_prompt_in
 from acp_recovery.model.server import Answer, Failure, Hold, Outcome
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.scenario.markers import Label, labels_in
-from acp_recovery.scenario.texts import TASK, TurnTexts, chunked
+from acp_recovery.scenario.texts import TurnTexts, chunked
 
-_SUBAGENT_SECONDS = 15.0
 _CHUNKS_BEFORE_HOLD = 3
 _EXCERPT = 160
 
@@ -86,7 +84,7 @@ class Script:
         if self._recorder.flooded:
             return Failure(400, "Too many requests for one scenario.")
         request = replace(request, parts=_joined(request.parts))
-        delegated = self._delegating_turn(request)
+        delegated = delegating_turn(request, self._turns)
         turn = self.turn if self.turn is not None and not delegated and self._is_main(self.turn, request) else None
         reply = None if turn is None else self._next_reply(turn, request)
         aside = len(self._recorder.events)
@@ -94,12 +92,12 @@ class Script:
         if refusals:
             return Failure(refusals[0].status, refusals[0].reason)
         if delegated is not None:
-            return self._subagent_answer(delegated, request)
+            return subagent_answer(delegated, request, self._route)
         if turn is None or reply is None:
             return "image-refused" if request.huge_image else Answer(_side_reply(request, Label("aside", 0, aside)))
         return (
             self._failures.failure(turn, reply, request)
-            or self._own_call(turn, request)
+            or own_call(turn, request, self._profile, self._route)
             or self._answer(turn, reply, request)
         )
 
@@ -178,54 +176,11 @@ class Script:
         has_answer = any(part.kind == "answer" for part in request.parts)
         return holds_prompt[-1] and (has_answer or (same_system and bool(self._facts.system_prompt or is_bare)))
 
-    def _delegating_turn(self, request: ModelRequest) -> OpenTurn | None:
-        """The turn whose subagent asks this. It may have been given its parent's conversation ahead of its task."""
-        if not request.tools or request.json_schema is not None or request.forced_tool:
-            return None
-        for part in (part for part in reversed(request.parts) if part.kind == "user"):
-            if any(label.kind == "user" for label in labels_in(part.text)):
-                return None
-            if (task := TASK.search(part.text)) and (turn := self._turns.get(int(task[1]))):
-                # A note to the parent may quote the task, and then its call comes before it.
-                is_parent = any(each.kind == "call" and task[0] in each.text for each in request.parts)
-                return turn if turn.texts.step.subagent and not is_parent else None
-        return None
-
     def _next_reply(self, turn: OpenTurn, request: ModelRequest) -> int:
         step = turn.texts.step
         if not step.tools or step.subagent or turn.without_tools or self._route.find(request.tools) is None:
             return turn.texts.last_reply
         return turn.next_reply(request)
-
-    def _own_call(self, turn: OpenTurn, request: ModelRequest) -> Answer | None:
-        """The call that starts the subagent or sets the plan. It comes ahead of the turn's replies."""
-        step = turn.texts.step
-        own = self._profile.subagent if step.subagent else self._profile.plan if step.plan else None
-        if own is None or turn.own_calls or turn.without_tools or not (offered := find_own(own, request.tools)):
-            return None
-        turn.own_calls += 1
-        arguments = self._route.own_arguments(own, offered, turn.texts.task())
-        return Answer(Reply([], calls=[ToolCall(f"call_own{turn.texts.number}", offered, arguments)]))
-
-    def _subagent_answer(self, turn: OpenTurn, request: ModelRequest) -> Answer:
-        """The turn's calls, and then a report. Its words have no marker, since an agent need not show or keep them."""
-        calls = self._calls(turn, turn.next_reply(request), request)
-        turn.calls += len(calls)
-        if calls:
-            return Answer(Reply([], calls=calls))
-        return Answer(Reply(["The subtask is done."]), done=turn.subagent_ended.set)
-
-    def _calls(self, turn: OpenTurn, reply: int, request: ModelRequest) -> list[ToolCall]:
-        offered = self._route.find(request.tools)
-        if offered is None or reply == turn.texts.last_reply:
-            return []
-        turn.served[reply] += 1
-        return [
-            ToolCall(
-                call_id(call.label, turn.served[reply] - 1), offered, self._route.arguments(offered, call.argument)
-            )
-            for call in turn.texts.calls()[reply]
-        ]
 
     def _answer(self, turn: OpenTurn, reply: int, request: ModelRequest) -> Answer:
         texts, hold = turn.texts, None
@@ -234,8 +189,8 @@ class Script:
         elif turn.breakpoint.fires_at("mid-stream", reply + 1):
             hold = Hold(_CHUNKS_BEFORE_HOLD, turn.breakpoint.hold)
         elif texts.step.subagent and turn.own_calls:
-            hold = Hold(0, partial(_until_subagent_ends, turn))
-        calls, says = self._calls(turn, reply, request), texts.says(reply)
+            hold = Hold(0, partial(until_subagent_ends, turn))
+        calls, says = turn.serve_calls(reply, request, self._route), texts.says(reply)
 
         def done() -> None:
             turn.calls += len(calls)
@@ -244,12 +199,6 @@ class Script:
             self._recorder.add(ModelAnswered, turn=texts.number, reply=reply, calls=labels, text=shortened(says))
 
         return Answer(Reply(chunked(says), texts.thought(reply), calls), hold, done)
-
-
-async def _until_subagent_ends(turn: OpenTurn) -> None:
-    """Keep the turn open while a subagent works in the background."""
-    with suppress(TimeoutError):
-        await asyncio.wait_for(turn.subagent_ended.wait(), _SUBAGENT_SECONDS)
 
 
 def _joined(parts: list[Part]) -> list[Part]:

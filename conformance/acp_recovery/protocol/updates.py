@@ -8,6 +8,7 @@ from acp_recovery.protocol.jsonrpc import Json, dig, objects
 
 Role = Literal["user", "agent", "thought"]
 BUSY_STATES = frozenset({"running", "requires_action"})
+PLAN_UPDATES = ("plan", "plan_update", "plan_removed")
 FINAL_STATUSES = frozenset({"completed", "failed", "cancelled"})
 
 

@@ -351,8 +351,10 @@ class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
 def _check_sessions(actions: list[Action]) -> None:
     made: set[str] = set()
     deleted: set[str] = set()
+    prompted = None
     for action in actions:
-        name = getattr(action, "session", None)
+        prompted = action.session if isinstance(action, Turn) else prompted
+        name = prompted if isinstance(action, Retry) else getattr(action, "session", None)
         if name in deleted:
             raise ValueError(f'the session "{name}" is used after it was deleted')
         if isinstance(action, Turn | Open | Configure | Command):

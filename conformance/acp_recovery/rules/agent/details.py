@@ -18,7 +18,7 @@ from acp_recovery.history.comparing import (
 from acp_recovery.history.expected import Expected
 from acp_recovery.history.transcript import ShownCall, Transcript
 from acp_recovery.protocol.jsonrpc import dig, objects, strings_in
-from acp_recovery.protocol.updates import Other, Text, blocks_of
+from acp_recovery.protocol.updates import PLAN_UPDATES, Other, Text, blocks_of
 from acp_recovery.rules.rule import HELD, Broken, Outcome, agent_rule
 from acp_recovery.scenario.markers import Label, find_spans
 from acp_recovery.text import quoted
@@ -172,7 +172,16 @@ def _plan_replayed(expected: Expected) -> Iterator[Outcome]:
         # It may follow the response, and so the next prompt. A plan that follows the model's reply is a new one.
         asked_at = expected.requests[0].at if expected.requests else recovery.next_prompt_at
         replayed = _plans(recovery.between(recovery.at, asked_at))
-        yield HELD if any(replayed) else Broken("The plan is not replayed.", recovery.last_at, kind="plan")
+        was, now = (_entry_texts(each[-1] if each else None) for each in (plans, replayed))
+        if not any(replayed):
+            yield Broken("The plan is not replayed.", recovery.last_at, kind="plan")
+        else:
+            message = f"Another plan is replayed than the last. {both(was, now)}"
+            yield HELD if was == now else Broken(message, recovery.last_at, kind="other-plan")
+
+
+def _entry_texts(entries: Any) -> list[str]:
+    return sorted(str(entry.get("content")) for entry in objects(entries))
 
 
 def _plans(transcript: Transcript) -> list[Any]:
@@ -181,5 +190,5 @@ def _plans(transcript: Transcript) -> list[Any]:
     return [
         each.fields.get("entries") or dig(each.fields, "plan", "entries")
         for each in others
-        if each.kind in ("plan", "plan_update", "plan_removed")
+        if each.kind in PLAN_UPDATES
     ]

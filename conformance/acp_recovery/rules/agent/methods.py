@@ -50,7 +50,7 @@ def _entries(view: AgentView, listing: Listing, is_mild: bool) -> Iterator[Outco
             yield Broken(f"session/list has {name} twice.", at, kind="twice", only_a_warning=True)
         elif session in listed:
             yield HELD
-        elif session not in lost and any(turn.finished for turn in kept):
+        elif listing.is_complete and session not in lost and any(turn.finished for turn in kept):
             own = session in damaged or kept != turns
             yield Broken(
                 f"session/list lacks {name}.", at, kind="own" if own else "missing", only_a_warning=is_mild or own
