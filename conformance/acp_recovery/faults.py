@@ -33,7 +33,7 @@ BadReply = Literal[
 ]  # fmt: skip
 ModelFault = Literal["model-error", "context-too-long", BadReply]
 # Makes a turn go badly, and leaves the agent and its connection alone.
-TurnFault = Literal["cancel", "deny", ModelFault]
+TurnFault = Literal["cancel", "close-session", "deny", ModelFault]
 
 # What the faulty agent does to a client: an effect in a kind of request.
 RequestKind = Literal["restore", "seed", "prompt", "setting"]

@@ -4,7 +4,7 @@ import pytest
 
 from acp_recovery.history import events as ev
 from acp_recovery.protocol.requests import text_block
-from rules.builder import AgentHistory, answer, breaks, error, holds, not_exercised, part_of, two_turns, user
+from rules.builder import AgentHistory, answer, breaks, error, excused, holds, not_exercised, part_of, two_turns, user
 
 
 def two_sessions():
@@ -156,6 +156,15 @@ def test_a_refusal_of_one_spelling_stands_when_another_then_loads():
     history = two_turns()
     history.request(history.requests.restore("main", "/work/", replay=True)).respond(error=error())
     assert "trailing slash" in breaks(history.load().turn(), "load-succeeds", warning=True).message
+
+
+def test_another_folder_may_be_refused_but_a_load_there_is_whole():
+    def elsewhere():
+        history = two_turns()
+        return history.request(history.requests.restore("main", "/other", replay=True))
+
+    excused(elsewhere().respond(error=error()), "load-succeeds", "another working directory")
+    breaks(elsewhere().respond({}), "replay-whole.missing")
 
 
 def test_a_measured_load_has_its_figures_in_the_result_and_may_be_refused():

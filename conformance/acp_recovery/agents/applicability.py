@@ -64,6 +64,8 @@ def _reasons_to_skip(
     for step in actions:
         if isinstance(step, steps.SessionMethod) and method_of(step) not in facts.capabilities.methods:
             yield from [f"The agent does not claim session/{method_of(step)}."] * (not getattr(step, "optional", False))
+    if "close-session" in faults and "close" not in facts.capabilities.methods:
+        yield "The agent does not claim session/close."
     for table in ("subagent", "plan"):
         if getattr(target.profile, table) is None and any(getattr(turn, table) for turn in turns):
             yield f"It needs [{table}] in the profile. `acp-recovery doctor` suggests one if the agent has such a tool."

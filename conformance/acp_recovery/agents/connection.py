@@ -140,7 +140,7 @@ class AgentConnection(RecordedPeer):
             turn.approvals += is_ours
         if turn is not None and is_ours and turn.breakpoint.fires_at("permission"):
             await turn.breakpoint.hold()
-            if turn.breakpoint.step.by == "cancel":
+            if turn.breakpoint.step.by in ("cancel", "close-session"):
                 return {"outcome": {"outcome": "cancelled"}}
             if turn.breakpoint.step.by == "deny":
                 return permission_answer(params, allow=False)

@@ -88,7 +88,7 @@ class Sessions:
         elif response is not None and step.second_owner:
             await controller.remove_instance()
         elif response is None or session not in connection.attached:
-            if response is not None and step.cwd == "trailing-slash":
+            if response is not None and step.cwd in ("trailing-slash", "another"):
                 return
             may_refuse = response is not None and (step.cwd or step.measure or self._moved())
             if step.session in self.used and not may_refuse:
@@ -127,7 +127,9 @@ class Sessions:
         if step.other_server:
             self._added[session] = f"{ADDED}{next(self._server_numbers)}"
             servers.append(mcp_server(self._launch.model_port, self._added[session]))
-        cwd = self.cwd + "/" * (step.cwd == "trailing-slash")
+        cwd = {"trailing-slash": f"{self.cwd}/", "another": str(self._launch.sandbox.elsewhere)}.get(
+            step.cwd or "", self.cwd
+        )
         return self._controller.requests.restore(session, cwd, servers, replay=replay)
 
     async def _measured(self, connection: AgentConnection, request: Request) -> Json | None:

@@ -12,8 +12,8 @@ async def change_settings(connection: AgentConnection, session: str, requests: R
     chosen = False
     for setting in offered_settings(connection.attached[session]):
         if others := _safe_alternatives(setting):
-            # The first other model is often the default under another name.
-            value = others[-1 if setting.category == "model" else 0]
+            # A model that is called "default" is often the next one under another name.
+            value = others[:2][-1] if (setting.category, setting.current) == ("model", "default") else others[0]
             response = await connection.call(requests.set_setting(session, setting.name, value))
             chosen |= response is not None and response.get("error") is None
     if not chosen:

@@ -181,12 +181,32 @@ class TurnPlayer:
             if end.normal and turn.answered:
                 self._sessions.used.add(step.session)
             return True
+        if step.by == "close-session":
+            await self._close_in_turn(turn, connection, end)
+            return True
         recorder.add(ev.Fault, kind="cancel")
         connection.tell(self._controller.requests.cancel(turn.session))
         if step.at != "permission":
             await recorder.within(_CANCEL_SECONDS, lambda: end.over)
         point.release()
         return False
+
+    async def _close_in_turn(self, turn: OpenTurn, connection: AgentConnection, end: TurnEnd) -> None:
+        """Close the session, and then let its turn go on. Nobody waits for a closed session's prompt to end."""
+        self._recorder.add(ev.Fault, kind="close-session")
+        request_id = connection.ask(request := self._controller.requests.close(turn.session))
+        if turn.texts.step.at != "permission":
+            await self._recorder.within(_CANCEL_SECONDS, lambda: request_id in connection.responses)
+        turn.breakpoint.release()
+        if (response := await connection.response_to(request_id, request[0])) is None:
+            raise Abandon(await self._controller.why_unanswered(connection, request[0]))
+        if response.get("error") is not None:
+            await self._finish(turn, connection, end)
+            return
+        del connection.attached[turn.session]
+        # In v1 the prompt still gets its response, and what the agent sends until then is not the next load's.
+        await self._recorder.within(_SETTLE_SECONDS, lambda: end.over or end.accepted)
+        turn.ended = True
 
     async def _wait_for_answer_on_disk(self, turn: OpenTurn | None) -> None:
         """Wait until the answer is stored. Some agents write a moment later, and luck must not decide if that fails."""

@@ -50,6 +50,7 @@ class AgentReader:
         self.latest: SessionRequest | None = None
         self.began: ev.TurnBegan | None = None
         self.disk_full = False
+        self.cwd = ""  # All sessions of a scenario are made in one folder.
 
     def read(self, at: int, event: ev.Event) -> None:
         view = self.view
@@ -134,6 +135,7 @@ class AgentReader:
         method, params = str(message["method"]), message.get("params") or {}
         session = str(dig(params, "sessionId"))
         key = (connection, session)
+        self.cwd = str(dig(params, "cwd")) if method == "session/new" else self.cwd
         kind = _SESSION_REQUESTS.get(method)
         if kind is None:
             self.open_requests[connection, message["id"]] = method
@@ -197,6 +199,7 @@ class AgentReader:
 
     def _recovery(self, recovery: Recovery) -> None:
         recovery.replays = replays(recovery.method, recovery.params)
+        recovery.first_cwd = self.cwd
         recovery.known = recovery.session in self.owners
         recovery.contested = bool(self.owners.get(recovery.session))
         recovery.earlier = list(self.session_turns[recovery.session])

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from acp_recovery.faults import FaultKind
 from acp_recovery.history.events import ModelAsked
@@ -109,7 +109,7 @@ class PlayedTurn(SessionRequest):
     @cached_property
     def finished(self) -> bool:
         """Whether the client got a normal end and the answer. An error can come as text, with a normal end."""
-        if not self.number or not self.end.normal or "cancel" in self.faults:
+        if not self.number or not self.end.normal or {"cancel", "close-session"} & set(self.faults):
             return False
         if not self.scripted:
             return bool(self.live.text["agent"].strip())
@@ -148,8 +148,16 @@ class Recovery(SessionRequest):
     contested: bool = False
     superseded: bool = False
     measured: bool = False
+    first_cwd: str = ""  # the one with which the session was made
     earlier: list[PlayedTurn] = field(default_factory=list)
     turns: list[PlayedTurn] = field(default_factory=list)
+
+    @property
+    def cwd_differs(self) -> Literal["trailing-slash", "another"] | None:
+        cwd = str(self.params.get("cwd"))
+        if not self.first_cwd or cwd == self.first_cwd:
+            return None
+        return "trailing-slash" if cwd.rstrip("/") == self.first_cwd else "another"
 
     @property
     def is_fork(self) -> bool:

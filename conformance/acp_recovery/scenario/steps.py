@@ -159,7 +159,7 @@ class Recover(BaseStep, frozen=True, tag="recover"):
     slow_reader: bool = False
     elsewhere: bool = False
     second_owner: bool = False
-    cwd: Literal["trailing-slash", "moved"] | None = None
+    cwd: Literal["trailing-slash", "moved", "another"] | None = None
     other_server: bool = False
     same_minute: bool = False
     measure: bool = False

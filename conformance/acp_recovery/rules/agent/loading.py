@@ -22,7 +22,8 @@ from acp_recovery.text import excerpt
 )
 def load_succeeds(view: AgentView) -> Iterator[Outcome]:
     """Loading or resuming a session that has a finished turn answers with success, in time. It never fails as a
-    whole. A second load, or a second live owner, may be refused. An agent that no longer starts has failed too.
+    whole. A second load, a second live owner, or a load for another working directory may be refused.
+    An agent that no longer starts has failed too.
     An error is only a warning if a file or a header was removed, if the project was moved or its path is spelled
     otherwise, for a fork with no turn of its own, and for a load that is measured."""
     for at, event in enumerate(view.events):
@@ -48,6 +49,8 @@ def load_outcomes(expected: Expected) -> Iterator[Outcome]:
         yield HELD
     elif recovery.error is not None and recovery.contested:
         yield Excused("The agent refused a session that a live connection already had.")
+    elif recovery.error is not None and recovery.cwd_differs == "another":
+        yield Excused("The agent refused the session for another working directory than its own.")
     elif recovery.error is not None and expected.erased:
         yield Excused("The fault left no finished turn in the store, so the session was a miss.")
     else:
@@ -56,7 +59,7 @@ def load_outcomes(expected: Expected) -> Iterator[Outcome]:
 
 
 def _circumstance(expected: Expected) -> str:
-    if str(expected.recovery.params.get("cwd")).endswith("/"):
+    if expected.recovery.cwd_differs == "trailing-slash":
         return " with a trailing slash in cwd"
     return " of a project that was moved and linked back" if expected.view.moved_at < expected.recovery.at else ""
 
@@ -64,7 +67,7 @@ def _circumstance(expected: Expected) -> str:
 def _may_refuse(expected: Expected) -> bool:
     """Whether a clear error is only a warning, because more was asked than the recovery from a crash or a bad entry."""
     view, recovery = expected.view, expected.recovery
-    other_place = str(recovery.params.get("cwd")).endswith("/") or view.moved_at < recovery.at
+    other_place = recovery.cwd_differs is not None or view.moved_at < recovery.at
     unused_fork = all(turn.session != recovery.session for turn in expected.turns)
     return other_place or unused_fork or recovery.measured or view.file_removed_before(recovery.at)
 
