@@ -55,7 +55,9 @@ def test_a_summary_that_a_refusal_brought_about_is_owed():
         summary = history.side_request([user(1), answer(1)])
         return history.ask_model([part_of(summary, kind="user"), user(2)]).reply().end().restart().load()
 
-    breaks(restarted().turn(context=[user(2), answer(2), user(3)]).control(), "context-whole.summary")
+    window = [user(2), answer(2), user(3)]
+    breaks(restarted().turn(context=window).control(), "context-whole.summary")
+    holds(restarted().turn(context=window).control(window), "context-whole")
 
 
 def test_a_context_that_is_refused_after_a_recovery_may_be_shortened():

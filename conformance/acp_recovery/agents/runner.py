@@ -10,7 +10,7 @@ from acp_recovery.agents.sessions import Sessions
 from acp_recovery.agents.settings import change_settings
 from acp_recovery.agents.store_faults import inject_file_fault, inject_store_fault
 from acp_recovery.agents.turns import TurnPlayer
-from acp_recovery.history.events import StoreSeen
+from acp_recovery.history.events import Fault, StoreSeen
 from acp_recovery.scenario import steps
 from acp_recovery.stores.tail import glued_records
 from acp_recovery.stores.writes import Writes
@@ -81,18 +81,23 @@ class Runner:
             case steps.Upgrade():
                 await self._controller.inject("close")
                 self._controller.command = self._target.previous if self._job.previous_only else self._target.command
-            case steps.DamageFiles():
-                await self._controller.inject("kill")
-                if progress.written is not None and action.session in progress.session_ids:
-                    session, only = progress.session_ids[action.session], self._job.only_files
-                    inject_file_fault(action, session, progress.written, only, self._controller)
-                # The rules judge a session that does not come back, and the others still have to be tried.
-                progress.used_sessions.clear()
             case _:
-                await self._controller.inject("kill")
-                if watch_writes:
-                    progress.writes.look(self._root)
-                inject_store_fault(action, self._root, progress.turns, progress.writes, self._controller.recorder)
-                if isinstance(action, steps.Cut):
-                    # What is left may hold no finished turn, and then a miss is no reason to stop.
-                    progress.used_sessions.clear()
+                await self._damage_store(action, watch_writes)
+
+    async def _damage_store(self, fault: steps.StoreFault, watch_writes: bool) -> None:
+        progress, recorder = self._progress, self._controller.recorder
+        await self._controller.inject("kill")
+        if watch_writes:
+            progress.writes.look(self._root)
+        first = len(recorder.events)
+        if not isinstance(fault, steps.DamageFiles):
+            inject_store_fault(fault, self._root, progress.turns, progress.writes, recorder)
+        elif progress.written is not None and (session := progress.session_ids.get(fault.session)):
+            inject_file_fault(fault, session, progress.written, self._job.only_files, self._controller)
+        for change in (
+            change for each in recorder.events[first:] if isinstance(each, Fault) for change in each.changes
+        ):
+            progress.writes.forget_content(change.path)
+        if isinstance(fault, steps.Cut | steps.DamageFiles):
+            # The rules judge a session that does not come back, and the others still have to be tried.
+            progress.used_sessions.clear()

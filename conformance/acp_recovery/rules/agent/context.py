@@ -110,8 +110,11 @@ def _summary_kept(request: Request) -> Iterator[Outcome]:
     else:
         message = f"In turn {request.turn.number}, the model lacks the summary of the earlier turns."
         breach = Broken(message, request.at, kind="summary", turns=dropped)
-        # A summary that the provider's refusal brought about has no counterpart in the control.
-        forced = any(at < expected.recovery.at for at in view.refused_as_too_long)
+        # A summary that the provider's refusal brought about has no counterpart in the control. It is owed for as long
+        # as the control has the turns that it stands for, which a window would have dropped along with it.
+        forced = any(at < expected.recovery.at for at in view.refused_as_too_long) and any(
+            label.turn in dropped for context in control_contexts(request)[-1:] for label in context.messages
+        )
         yield from unless_habit(view, request.turn.number, breach, lambda control: not (control.summarised or forced))
 
 
