@@ -1,7 +1,12 @@
 from itertools import count, islice
 
+import pytest
+
+from acp_recovery.explore import shrink_steps
 from acp_recovery.explore.generate import generate_scenarios
 from acp_recovery.explore.shrinker import Failure, Shrinker
+from acp_recovery.scenario import steps
+from acp_recovery.scenario.catalogue import catalogue, on_request
 from acp_recovery.scenario.scope import Scope
 from acp_recovery.scenario.steps import Configure, Cut, Damage, LoadUnknown, Recover, Stop, Turn
 from acp_recovery.scenario.traits import count_faults, count_turns, scenario_of
@@ -95,3 +100,45 @@ def test_any_generated_scenario_shrinks_to_one_turn_if_any_turn_will_do():
         best = shrunk(agent, scenario.step).best
         assert count_turns(best.actions) <= 2
         assert count_faults(best.actions) == 0
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        Turn(tools=TOOL, subagent=True),
+        Turn(plan=True),
+        Turn(tools=TOOL, emoji="odd", result_size=240_000),
+        Turn(attach=("huge-image",)),
+        Turn(at="model-asked", by="context-too-long"),
+        Turn(tools=TOOL, at="permission", by="deny"),
+        Recover(cwd="moved", other_server=True, same_minute=True, measure=True),
+        steps.ListSessions(optional=True),
+    ],
+)
+def test_each_field_goes_from_a_step_that_has_to_stay(step):
+    agent = Pretend(replay_whole=lambda action, before: len(before) == 1 and type(action) is type(step))
+    assert shrunk(agent, [Turn(), step, Recover()]).best.actions[1] == type(step)()
+
+
+def test_a_step_gives_way_to_the_stop_that_it_holds():
+    for step in (steps.DamageFiles(kind="gone"), steps.Close(), Recover(cwd="moved")):
+        agent = Pretend(load_succeeds=lambda action, _, step=step: action == step or isinstance(action, Stop))
+        assert shrunk(agent, [Turn(), step, *ENDING[:2]]).best.actions[1] == Stop()
+
+
+def test_emoji_stay_where_they_matter():
+    def trips(action, _):
+        return isinstance(action, Turn) and action.emoji and action.result_size > 60_000
+
+    turn = Turn(tools=TOOL, thought="hm", emoji="odd", prompt_size=2000, result_size=240_000)
+    best = shrunk(Pretend(context_accepted=trips), [Turn(), turn, *ENDING]).best
+    assert best.actions == (Turn(tools=TOOL, emoji="odd", result_size=66_000), Recover())
+
+
+def test_no_candidate_raises():
+    for scenario in [*catalogue(), *on_request(), *islice(generate_scenarios(Scope("ws", 2), 4), 60)]:
+        actions = tuple(scenario.actions())
+        assert len([*shrink_steps.plainer(actions)]) == 4
+        for place in range(len(actions)):
+            assert actions not in [*shrink_steps.without(actions, [place])]
+            assert actions not in [*shrink_steps.with_simpler_step(actions, place)]

@@ -10,20 +10,25 @@ import pytest
 from hypothesis import Phase, find, settings
 
 from acp_recovery.agents.applicability import obstacle
-from acp_recovery.config.profile import Profile
+from acp_recovery.config.profile import OwnTool, Profile
 from acp_recovery.config.target import Target
 from acp_recovery.explore.features import obstacles
 from acp_recovery.explore.generate import generate_scenarios
-from acp_recovery.faults import DamageKind, Interruption, TearKind
+from acp_recovery.faults import DamageKind, FileDamageKind, Interruption, TearKind
 from acp_recovery.history.events import AgentFacts
-from acp_recovery.protocol.requests import Capabilities
+from acp_recovery.protocol.requests import SESSION_METHODS, Capabilities
 from acp_recovery.scenario import steps
 from acp_recovery.scenario.catalogue import catalogue, dump_scenario
 from acp_recovery.scenario.scope import FEATURES
 from acp_recovery.scenario.strategies import Scope, scenarios
-from acp_recovery.scenario.traits import count_faults, scenario_of, traits_of
+from acp_recovery.scenario.targets import intact_turns
+from acp_recovery.scenario.traits import count_faults, scenario_of, traits_of, with_implied
 
-ABLE = AgentFacts(capabilities=Capabilities(load=True, resume=True), asks_permission=True)
+CLAIMS = Capabilities(load=True, resume=True, images=True, stdio_mcp=True, methods=SESSION_METHODS)
+ABLE = AgentFacts(capabilities=CLAIMS, asks_permission=True)
+OWN_TOOLS = Profile(
+    command=("agent",), subagent=OwnTool("task", {"text": "${prompt}"}), plan=OwnTool("todo", {"text": "${text}"})
+)
 
 
 def drawn(scope, number, seed=0):
@@ -42,11 +47,88 @@ def of_type(kind, sample):
 def test_every_fault_and_point_is_drawn(sample):
     turns = of_type(steps.Turn, sample)
     faults = {step.by for step in of_type(steps.Turn | steps.Stop | steps.Recover, sample)}
-    assert faults == {*get_args(Interruption), "close", "cancel", "model-error", None}
+    assert faults == {*get_args(Interruption), *steps.TURN_FAULTS, "close", None}
     assert {turn.at for turn in turns} == {*get_args(steps.Point), None}
     assert {step.kind for step in of_type(steps.Damage, sample)} == set(get_args(DamageKind))
     assert {step.kind for step in of_type(steps.Tear, sample)} == set(get_args(TearKind))
     assert of_type(steps.Cut, sample)
+    assert {step.kind for step in of_type(steps.DamageFiles, sample)} == set(get_args(FileDamageKind))
+
+
+def test_every_field_of_a_turn_and_a_recovery_is_drawn_but_measure(sample):
+    for kind, never in ((steps.Turn, set()), (steps.Recover, {"measure"})):
+        given = {key for step in of_type(kind, sample) for key in msgspec.to_builtins(step)}
+        assert set(kind.__struct_fields__) - given == never
+
+
+def test_a_thought_may_come_just_before_the_last_restart(sample):
+    def before_last_stop(actions):
+        return actions[max((at for at, step in enumerate(actions) if isinstance(step, steps.Stop)), default=1) - 1]
+
+    assert sum(bool(getattr(before_last_stop(scenario.step), "thought", "")) for scenario in sample) > 20
+
+
+def test_most_scenarios_have_a_crash_or_a_damaged_record(sample):
+    usual = [each for each in sample if traits_of(each.step) & {"kill", "drop", "broken-turn", "damage", "torn"}]
+    assert len(usual) > 0.6 * len(sample)
+
+
+def test_each_step_has_something_to_land_on(sample):
+    for scenario in sample:
+        assert len(of_type(steps.DamageFiles, [scenario])) <= 1
+        for place, step in enumerate(scenario.step):
+            before = scenario.step[:place]
+            played = [turn for turn in before if isinstance(turn, steps.Turn) for _ in range(turn.repeat)]
+            deleted = {each.session for each in before if isinstance(each, steps.Delete)}
+            match step:
+                case steps.Damage() if step.of != "every-message":
+                    target = played[step.turn - 1]
+                    assert not target.may_fail
+                    assert target.session not in deleted
+                    assert not target.subagent or step.of in ("prompt", "answer")
+                case steps.DamageFiles():
+                    assert sum(turn.session == step.session and not turn.may_fail for turn in played) > 1
+                    assert step.kind != "stale" or (played[-1].session, played[-1].may_fail) == (step.session, False)
+                case steps.Retry():
+                    assert played[-1].session not in deleted
+                case steps.Clear():
+                    assert (scenario.step[place + 1].session, scenario.step[place + 1].may_fail) == ("main", False)
+                case steps.Turn() if "huge-image" in step.attach:
+                    assert step.at is None
+
+
+def test_a_turn_is_no_target_once_a_step_may_have_taken_it():
+    played = [steps.Turn(repeat=2), steps.Turn(session="other"), steps.Turn(at="model-asked", by="cancel")]
+    for step, left in [
+        (steps.Stop(), [1, 2, 3]),
+        (steps.Damage(kind="nuls", turn=1), [2, 3]),
+        (steps.Tear(), [1]),
+        (steps.Cut(keep=1), []),
+        (steps.Clear(), [3]),
+        (steps.Delete(session="other"), [1, 2]),
+        (steps.DamageFiles(kind="gone"), [1, 2, 3]),
+        (steps.DamageFiles(kind="gone", of="transcript"), [3]),
+    ]:
+        assert list(intact_turns([*played, step, steps.Turn()])) == [*left, 5]
+
+
+@pytest.mark.parametrize(
+    ("step", "traits", "implied", "faults"),
+    [
+        (steps.Turn(at="model-asked", by="model-error"), {"model-error"}, set(), 1),
+        (steps.Turn(at="model-asked", by="kill"), {"broken-turn"}, {"kill"}, 1),
+        (steps.Turn(at="model-asked", by="empty-answer"), {"empty-answer"}, set(), 1),
+        (steps.Turn(attach=("huge-image",)), {"huge-image"}, {"attachment"}, 1),
+        (steps.Turn(answer_size=100, emoji="odd"), {"emoji", "large"}, {"text"}, 0),
+        (steps.Recover(cwd="moved"), {"moved"}, set(), 1),
+        (steps.Fork(), {"fork"}, {"two-sessions"}, 0),
+        (steps.DamageFiles(kind="stale"), {"damaged-metadata"}, {"kill"}, 1),
+        (steps.Stop(by="close"), set(), set(), 0),
+    ],
+)
+def test_the_traits_that_name_a_cause(step, traits, implied, faults):
+    found = traits_of([steps.Turn(), step])
+    assert (found, with_implied(found) - found, count_faults([step])) == (traits, implied, faults)
 
 
 def test_they_hold_all_that_the_catalogue_holds_but_an_upgrade(sample):
@@ -85,6 +167,12 @@ def test_levels_are_those_of_the_catalogue():
     assert [s.id for s in catalogue() if scenario_of(s.actions()).level != s.level] == []
 
 
+def test_what_needs_the_process_does_so_in_the_catalogue_too():
+    assert [s.id for s in catalogue() if scenario_of(s.actions()).needs_process > s.needs_process] == []
+    assert scenario_of([steps.Turn(), steps.Clear()]).needs_process
+    assert scenario_of([steps.Turn(), steps.Recover(cwd="moved")]).needs_process
+
+
 @pytest.mark.parametrize(
     ("target", "facts"),
     [
@@ -92,12 +180,14 @@ def test_levels_are_those_of_the_catalogue():
         ({"transport": "ws", "protocol": 2}, ABLE),
         ({"transport": "ws", "url": "ws://127.0.0.1:1/acp"}, ABLE),
         ({"model": "own"}, ABLE),
+        ({"profile": Profile(command=("agent",))}, ABLE),
+        ({}, AgentFacts(capabilities=CLAIMS, tool_works=False)),
         ({}, AgentFacts(capabilities=Capabilities(resume=True), tool_works=False, store_problem="Compressed.")),
         ({}, AgentFacts(capabilities=Capabilities(load=True))),
     ],
 )
 def test_none_is_drawn_that_the_agent_would_skip(target, facts):
-    target = Target(profile=Profile(command=("agent",)), **target)
+    target = Target(**{"profile": OWN_TOOLS, **target})
     without = frozenset(obstacles(target, facts))
     for scenario in drawn(Scope(target.transport, target.protocol, without), 60):
         assert obstacle(scenario, target, facts, fills_disk=True) is None
@@ -106,6 +196,12 @@ def test_none_is_drawn_that_the_agent_would_skip(target, facts):
 
 def test_a_scope_with_nothing_still_has_restarts():
     assert all(drawn(Scope(without=frozenset(FEATURES)), 30))
+
+
+def test_a_feature_goes_with_what_it_needs():
+    sample = drawn(Scope(without=frozenset({"damage", "tools"})), 60)
+    assert of_type(steps.DamageFiles, sample) == []
+    assert not any(turn.subagent or turn.by == "deny" for turn in of_type(steps.Turn, sample))
 
 
 def test_an_unknown_feature_is_refused():

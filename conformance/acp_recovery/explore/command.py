@@ -12,7 +12,7 @@ from acp_recovery.config.options import Config
 from acp_recovery.config.target import Target
 from acp_recovery.explore.causes import Causes
 from acp_recovery.explore.explorer import Explorer
-from acp_recovery.explore.features import applicable_features
+from acp_recovery.explore.features import SHOWN_BY_RUNNING, applicable_features
 from acp_recovery.explore.found import FoundWriter
 from acp_recovery.explore.generate import generate_scenarios
 from acp_recovery.explore.stats import STATUSES, inconclusive_name
@@ -57,7 +57,8 @@ class _Exploration:
         """Explore until the budget is spent. Returns why the exploration fell short, if it did."""
         config, baseline = self._config, self._recorder.baseline
         self._recorder.note_progress(self.plan.program, self.plan.run, [])
-        scope, obstacles = applicable_features(self._pool, self.plan, target)
+        to_try = ("tear",) if config.sweep else SHOWN_BY_RUNNING
+        scope, obstacles = applicable_features(self._pool, self.plan, target, to_try)
         for reason in obstacles:
             self._recorder.add(Result(scenario=inconclusive_name(reason), status="inconclusive", reason=reason))
         sweep = Sweep(scope, self._execute) if config.sweep else None

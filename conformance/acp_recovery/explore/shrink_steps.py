@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from acp_recovery.scenario import steps
+from acp_recovery.scenario.scope import ONE_TOOL
 from acp_recovery.scenario.steps import Action, Cut, Damage, Recover, Stop, Turn
 from acp_recovery.scenario.traits import FEW_TURNS, count_turns
 
@@ -15,8 +16,19 @@ Actions = tuple[Action, ...]
 _TEXTS = ("prompt", "thought", "result", "answer")
 _SIZES = ("prompt_size", "remark_size", "result_size", "answer_size")
 _ROUND_SIZES = (20_000, 66_000, 263_000, 1_050_000)
-_ONE_TOOL = (("ok",),)
 _NO_FAULT = {"at": None, "by": None, "nth": 1}
+_NO_SIZES = {**dict.fromkeys(_SIZES, 0), "wide": False, "emoji": None}
+_NO_TOOLS = {"tools": (), "result": "", "result_size": 0, "remark_size": 0, "silent": False, "subagent": False}
+_PLAIN_RECOVERY = {
+    "replay": True,
+    "elsewhere": False,
+    "slow_reader": False,
+    "by": None,
+    "cwd": None,
+    "other_server": False,
+    "same_minute": False,
+    "measure": False,
+}
 
 
 def up_to_turn(actions: Actions, number: int) -> Actions:
@@ -27,12 +39,27 @@ def up_to_turn(actions: Actions, number: int) -> Actions:
 
 def plainer(actions: Actions) -> Iterator[Actions]:
     """The steps with every turn simplified at once, since most of what a generated turn holds does not matter."""
-    texts, sizes = dict.fromkeys(_TEXTS, "") | {"attach": ()}, dict.fromkeys(_SIZES, 0) | {"wide": False}
     turns = {place: action for place, action in enumerate(actions) if isinstance(action, Turn)}
-    both, few = texts | sizes, FEW_TURNS
-    for fields, most in ((both, few), (texts, few), (sizes, few), (both, steps.MAX_TURNS)):
-        plain = {place: [replace(turn, repeat=min(turn.repeat, most), **fields)] for place, turn in turns.items()}
-        yield next(_rewritten(actions, plain))
+    for changes, most in (
+        ((_without_texts, _without_sizes), FEW_TURNS),
+        ((_without_texts,), FEW_TURNS),
+        ((_without_sizes,), FEW_TURNS),
+        ((_without_texts, _without_sizes), steps.MAX_TURNS),
+    ):
+        plain = {place: replace(turn, repeat=min(turn.repeat, most)) for place, turn in turns.items()}
+        for change in changes:
+            plain = {place: change(turn) for place, turn in plain.items()}
+        yield next(_rewritten(actions, {place: [turn] for place, turn in plain.items()}))
+
+
+def _without_texts(turn: Turn) -> Turn:
+    """A huge image stays, because it is a fault."""
+    attach = tuple(kind for kind in turn.attach if kind == "huge-image")
+    return replace(turn, attach=attach, **dict.fromkeys(_TEXTS, ""))
+
+
+def _without_sizes(turn: Turn) -> Turn:
+    return replace(turn, **_NO_SIZES)
 
 
 def without(actions: Actions, places: Collection[int]) -> Iterator[Actions]:
@@ -74,7 +101,8 @@ def _rewritten(actions: Actions, changes: Mapping[int, Sequence[Action]]) -> Ite
 
 def _records(actions: Sequence[Action]) -> int:
     """How many records the steps leave in a usual store: one for each prompt, reply and result."""
-    return sum(turn.repeat * (2 + len(turn.tools) + turn.calls) for turn in actions if isinstance(turn, Turn))
+    turns = (action for action in actions if isinstance(action, Turn))
+    return sum(turn.repeat * (4 if turn.subagent else 2 + len(turn.tools) + turn.calls) for turn in turns)
 
 
 def _simpler_steps(action: Action) -> Iterator[Sequence[Action]]:
@@ -89,10 +117,16 @@ def _simpler_steps(action: Action) -> Iterator[Sequence[Action]]:
     elif isinstance(action, Stop):
         changes = [{"by": "close"}, *([{"by": "kill"}] if action.by != "close" else [])]
     elif isinstance(action, Recover):
-        changes = [{"replay": True}, {"elsewhere": False}, {"slow_reader": False}, {"by": None}]
+        changes = [{field: plain} for field, plain in _PLAIN_RECOVERY.items()]
         changes += [{"by": "kill"}] if action.by else []
         if action.second_owner:
             yield Stop(), replace(action, second_owner=False)
+        if action.cwd == "moved":
+            yield Stop(), replace(action, cwd=None)
+    elif isinstance(action, steps.SessionMethod):
+        if isinstance(action, steps.Close):
+            yield (Stop(),)
+        changes = [] if isinstance(action, steps.Fork) else [{"optional": False}]
     elif isinstance(action, steps.StoreFault):
         yield (Stop(by="kill"),)
         if isinstance(action, Cut):
@@ -100,6 +134,8 @@ def _simpler_steps(action: Action) -> Iterator[Sequence[Action]]:
             changes = [{"inside": False}]
         elif isinstance(action, Damage) and action.of != "answer":
             changes = [{"of": "answer", "turn": 1} if action.of == "every-message" else {"of": "answer"}]
+        elif isinstance(action, steps.DamageFiles):
+            changes = [{"kind": "emptied"}]
     if getattr(action, "session", "main") != "main":
         changes.append({"session": "main"})
     for change in changes:
@@ -117,15 +153,22 @@ def _turn_changes(turn: Turn) -> Iterator[dict[str, Any]]:
         {"attach": ()},
         {"silent": False},
         {"wide": False},
+        {"emoji": None},
+        {"subagent": False},
+        {"plan": False},
     )
+    if turn.emoji:
+        yield {"emoji": None, "wide": True}
     yield from (
         {"repeat": fewer} for fewer in (1, 2, turn.repeat // 2, turn.repeat * 3 // 4) if 0 < fewer < turn.repeat
     )
-    yield {"tools": (), "result": "", "result_size": 0, "remark_size": 0, "silent": False}
+    yield _NO_TOOLS
     if turn.tools:
-        yield {"tools": _ONE_TOOL, "nth": 1}
+        yield {"tools": ONE_TOOL, "nth": 1}
         yield from _fewer_tools(turn)
     yield from ({"attach": (kind,)} for kind in turn.attach)
+    if "huge-image" in turn.attach:
+        yield {"attach": ("image",)}
     for field in _SIZES:
         yield from ({field: size} for size in (0, *_ROUND_SIZES) if size < getattr(turn, field))
     for field in _TEXTS:
@@ -136,6 +179,8 @@ def _turn_changes(turn: Turn) -> Iterator[dict[str, Any]]:
     yield {"nth": 1}
     if turn.interruption is not None:
         yield {"by": "kill"}
+    elif turn.by in steps.MODEL_FAULTS:
+        yield {"by": "model-error"}
 
 
 def _fewer_tools(turn: Turn) -> Iterator[dict[str, Any]]:

@@ -5,20 +5,20 @@ from typing import get_args
 
 from acp_recovery.faults import TRANSPORT_FAULTS, Interruption, TransportName, transports_with
 from acp_recovery.scenario import steps
-from acp_recovery.scenario.steps import Recover, Stop, Turn
+from acp_recovery.scenario.steps import DamageFiles, Recover, Stop, Turn
 
-_TOOL: tuple[tuple[steps.ToolOutcome, ...], ...] = (("ok",),)
+ONE_TOOL: tuple[tuple[steps.ToolOutcome, ...], ...] = (("ok",),)
 
 # Each feature, with a step that needs it and as little else as can be.
 FEATURES: dict[str, steps.Action] = {
     **{fault: Stop(by=fault) for fault in get_args(Interruption)},
     "script": Turn(answer="Texts and sizes of the suite's choosing."),
-    "tools": Turn(tools=_TOOL, at="tool-running", by="cancel"),
+    "tools": Turn(tools=ONE_TOOL, at="tool-running", by="cancel"),
     "model-asked": Turn(at="model-asked", by="cancel"),
     "mid-stream": Turn(at="mid-stream", by="cancel"),
-    "permission": Turn(tools=_TOOL, at="permission", by="cancel"),
-    "tool-start": Turn(tools=_TOOL, at="tool-start", by="cancel"),
-    "tool-running": Turn(tools=_TOOL, at="tool-running", by="cancel"),
+    "permission": Turn(tools=ONE_TOOL, at="permission", by="cancel"),
+    "tool-start": Turn(tools=ONE_TOOL, at="tool-start", by="cancel"),
+    "tool-running": Turn(tools=ONE_TOOL, at="tool-running", by="cancel"),
     "event": Turn(at="event", by="drop"),
     "disk-full": Turn(disk_full=True),
     "resume": Recover(replay=False),
@@ -30,6 +30,37 @@ FEATURES: dict[str, steps.Action] = {
     "retry": steps.Retry(),
     "damage": steps.Damage(kind="removed", turn=1),
     "tear": steps.Tear(),
+    "bad-reply": Turn(at="model-asked", by="empty-answer"),
+    "context-too-long": Turn(at="model-asked", by="context-too-long"),
+    "deny": Turn(tools=ONE_TOOL, at="permission", by="deny"),
+    "huge-image": Turn(attach=("huge-image",)),
+    "subagent": Turn(tools=ONE_TOOL, subagent=True),
+    "plan": Turn(plan=True),
+    "trailing-slash": Recover(cwd="trailing-slash"),
+    "moved": Recover(cwd="moved"),
+    "other-server": Recover(other_server=True),
+    "same-minute": Recover(same_minute=True),
+    "clear": steps.Clear(),
+    "list": steps.ListSessions(),
+    "close": steps.Close(),
+    "delete": steps.Delete(),
+    "fork": steps.Fork(),
+    "transcript": DamageFiles(of="transcript", kind="emptied"),
+    "header": DamageFiles(of="header", kind="cut-short"),
+    "metadata": DamageFiles(kind="gone"),
+    # A database can be removed but not torn, and a file that is written once is never stale.
+    "torn-metadata": DamageFiles(kind="emptied"),
+    "stale-metadata": DamageFiles(kind="stale"),
+}
+# The features that go when another is left out.
+_NEEDS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys((*steps.TOOL_POINTS, "other-server"), ("tools",)),
+    **dict.fromkeys(("bad-reply", "context-too-long"), ("script", "model-asked")),
+    **dict.fromkeys(("huge-image", "plan", "clear"), ("script",)),
+    **dict.fromkeys(("transcript", "header", "metadata"), ("damage",)),
+    **dict.fromkeys(("torn-metadata", "stale-metadata"), ("metadata",)),
+    "deny": ("permission",),
+    "subagent": ("script", "tools"),
 }
 
 
@@ -49,6 +80,9 @@ class Scope:
 
     def has(self, feature: str) -> bool:
         of_other_transport = transports_with(feature) and feature not in TRANSPORT_FAULTS[self.transport]
-        if feature in steps.TOOL_POINTS and not self.has("tools"):
+        if not all(map(self.has, _NEEDS.get(feature, ()))):
             return False
         return not (feature in self.without or of_other_transport or (feature == "retry" and self.protocol < 2))
+
+
+USUAL = Scope()
