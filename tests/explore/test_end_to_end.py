@@ -34,9 +34,20 @@ def reference():
         yield lambda scenario: rig.pool.run(plan.job(scenario)), scope
 
 
-def test_the_reference_can_suffer_all_but_what_stdio_and_v1_lack(reference):
+def test_the_reference_can_suffer_all_but_what_stdio_v1_and_a_store_of_one_file_lack(reference):
     _, scope = reference
-    assert scope.without - {"disk-full"} == {"ws-close", "ws-reset", "ws-half-open", "retry"}
+    metadata = {"metadata", "torn-metadata", "stale-metadata"}
+    assert scope.without - {"disk-full"} == {"ws-close", "ws-reset", "ws-half-open", "retry", *metadata}
+
+
+def test_a_tool_that_the_profile_misnames_is_reported_and_left_out(tmp_path):
+    profile = tmp_path / "misnamed.toml"
+    command = json.dumps([sys.executable, "-m", "acp_recovery", "agent"])
+    profile.write_text(f'command = {command}\n[plan]\nname = "nothing"\narguments = {{ text = "${{text}}" }}\n')
+    with Rig("--agent", profile) as rig:
+        scope, problems = applicable_features(rig.pool, make_plan(rig.pool), rig.target, ["plan"])
+    assert not scope.has("plan")
+    assert ["[plan]" in problem for problem in problems] == [True]
 
 
 def test_a_quick_exploration_finds_nothing_in_the_reference(reference):

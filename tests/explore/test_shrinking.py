@@ -107,6 +107,7 @@ def test_any_generated_scenario_shrinks_to_one_turn_if_any_turn_will_do():
     [
         Turn(tools=TOOL, subagent=True),
         Turn(plan=True),
+        Turn(first_owner=True),
         Turn(tools=TOOL, emoji="odd", result_size=240_000),
         Turn(attach=("huge-image",)),
         Turn(at="model-asked", by="context-too-long"),

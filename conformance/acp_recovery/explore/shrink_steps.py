@@ -149,6 +149,7 @@ def _turn_changes(turn: Turn) -> Iterator[dict[str, Any]]:
     yield from (
         _NO_FAULT,
         {"unloaded": False},
+        {"first_owner": False},
         {"disk_full": False},
         {"attach": ()},
         {"silent": False},

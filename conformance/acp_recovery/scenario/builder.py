@@ -170,6 +170,8 @@ class ScenarioBuilder:
 
     def _second_owner(self) -> None:
         self.actions.append(Recover(second_owner=True))
+        if self._draw(percent(40)):
+            self.actions += [Turn(), Turn(first_owner=True), Stop()]
 
     def _prompt_first(self) -> None:
         self._stop()

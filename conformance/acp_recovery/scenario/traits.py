@@ -100,6 +100,7 @@ def _traits(action: Action) -> Iterator[str]:
             "failed-tool": any("fail" in calls for calls in action.tools),
             "parallel-tools": any(len(calls) > 1 for calls in action.tools),
             "unloaded": action.unloaded,
+            "first-owner": action.first_owner,
             "disk-full": action.disk_full,
             "broken-turn": action.interruption,
             "emoji": action.emoji,
