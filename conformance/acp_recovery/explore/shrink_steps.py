@@ -182,6 +182,8 @@ def _turn_changes(turn: Turn) -> Iterator[dict[str, Any]]:
         yield {"by": "kill"}
     elif turn.by in steps.MODEL_FAULTS:
         yield {"by": "model-error"}
+    elif turn.by == "close-session":
+        yield {"by": "cancel"}
 
 
 def _fewer_tools(turn: Turn) -> Iterator[dict[str, Any]]:

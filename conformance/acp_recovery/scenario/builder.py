@@ -85,6 +85,10 @@ class ScenarioBuilder:
             self.actions.append(Stop())
             self._recover()
             self._short_turn()
+        elif self._sometimes("another-folder", 12):
+            # It comes last, because the agent may move the session to that folder for good.
+            self.actions += [Stop(), Recover(cwd="another")]
+            self._short_turn(tool=True)
 
     def _recover(self) -> None:
         if self._sometimes("list", 15):
@@ -119,7 +123,9 @@ class ScenarioBuilder:
         self.actions.append(turn)
         if turn.interruption is None:
             self.actions += [self._draw(turns(self._scope))] if self._draw(percent(30)) else []
-            self._stop()
+            # A closed session can be recovered in the same process.
+            if turn.by != "close-session" or self._draw(percent(30)):
+                self._stop()
 
     def _damage(self) -> None:
         intact = self._intact()

@@ -37,6 +37,7 @@ FEATURES: dict[str, steps.Action] = {
     "subagent": Turn(tools=ONE_TOOL, subagent=True),
     "plan": Turn(plan=True),
     "trailing-slash": Recover(cwd="trailing-slash"),
+    "another-folder": Recover(cwd="another"),
     "moved": Recover(cwd="moved"),
     "other-server": Recover(other_server=True),
     "same-minute": Recover(same_minute=True),

@@ -116,6 +116,7 @@ def _traits(action: Action) -> Iterator[str]:
             "second-owner": action.second_owner,
             "broken-replay": action.by,
             "trailing-slash": action.cwd == "trailing-slash",
+            "another-folder": action.cwd == "another",
             "moved": action.cwd == "moved",
             "other-server": action.other_server,
             "same-minute": action.same_minute,

@@ -43,7 +43,7 @@ def short_turns(draw: st.DrawFn, scope: Scope, session: str = "main", *, tool: b
 
 @st.composite
 def interrupted_turns(draw: st.DrawFn, scope: Scope = USUAL, session: str = "main") -> Turn:
-    """A turn in which the process, the transport or the model fails, or in which the user cancels or denies a call."""
+    """A turn in which the process, the transport or the model fails, or which the user cancels, closes or denies."""
     turn = draw(_contents(scope, session))
     at, by = draw(_points_and_faults(scope))
     if at == "mid-request":
@@ -112,6 +112,7 @@ def _points_and_faults(draw: st.DrawFn, scope: Scope) -> tuple[Any, Any]:
         return at, END_OF_INPUT[scope.transport]
     others = {
         "cancel": 0 if at == "event" and interruptions(scope) else 3,
+        "close-session": at != "event" and scope.has("close"),
         "model-error": 4 if at == "model-asked" else 0,
     }
     return at, draw(weighted(interruptions(scope) | others))
