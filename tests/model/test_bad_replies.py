@@ -7,8 +7,9 @@ from http.client import HTTPConnection
 import pytest
 
 from acp_recovery.model.bad_replies import bad_reply
-from acp_recovery.model.exchange import OfferedTool, ToolCall
+from acp_recovery.model.exchange import OfferedTool, Reply, ToolCall
 from acp_recovery.model.images import png
+from acp_recovery.model.server import Answer
 from model.provider_clients import CLIENTS, SCHEMA, client_for
 
 CALL = ToolCall("a", OfferedTool("probe", SCHEMA), {"note": "one"})
@@ -78,3 +79,18 @@ def test_a_known_error_is_a_400(server, model, dialect, known, word):
 def test_the_huge_image_is_known_wherever_it_stands(server, model, huge):
     streamed(server, "chat", anywhere=f"data:image/png;base64,{b64encode(png(huge=huge)).decode()}")
     assert model.request.huge_image == huge
+
+
+@pytest.mark.parametrize(
+    ("reply", "extra", "refused"),
+    [
+        (Reply([], "Hmm."), {}, False),
+        (Reply(["Yes"], "Hmm."), {}, True),
+        (Reply(["Yes"], "Hmm."), {"store": False}, False),
+    ],
+)
+def test_reasoning_needs_its_following_item_only_if_the_provider_stored_one(server, model, reply, extra, refused):
+    model.answer = Answer(reply)
+    reasoning = client_for("responses", server.url).ask(HELLO).history[0]
+    streamed(server, "responses", input=[*HELLO, reasoning, *HELLO], **extra)
+    assert bool(model.refusals) == refused

@@ -18,6 +18,8 @@ MAX_BODY_BYTES: int | None = None
 
 _CALLS = ("function_call", "custom_tool_call")
 _OUTPUTS = ("function_call_output", "custom_tool_call_output")
+# How the id of a reasoning item begins if its reply has nothing else.
+_LAST_REASONING = "rs_last"
 _CARRIES: dict[str, Content] = {
     "response.reasoning_summary_text.delta": "thought",
     "response.output_text.delta": "text",
@@ -99,20 +101,21 @@ def refusals(body: Json, request: ModelRequest) -> list[Refusal]:
         and (sealed := string(item.get("encrypted_content")))
         and not was_issued(sealed)
     ]
-    found += _incomplete(items)
+    found += _incomplete(items, stores=body.get("store") is not False)
     # The other half of a pair may be in what the real provider has stored.
     if not _continues_stored(body) and not any(item.get("type") == "item_reference" for item in items):
         found += _pairing(request.parts)
     return found
 
 
-def _incomplete(items: list[Json]) -> Iterator[Refusal]:
+def _incomplete(items: list[Json], *, stores: bool) -> Iterator[Refusal]:
     for index, (item, following) in enumerate(zip_longest(items, items[1:])):
         if item.get("type") in _OUTPUTS and item.get("output") is None:
             yield Refusal(f"input[{index}]: `output` must not be null.")
-        # The provider knows by the item's id what it had sent after it.
+        # A provider that stores its replies knows by the item's id what it had sent after it, if anything.
+        was_followed = stores and (item_id := string(item.get("id"))) and not item_id.startswith(_LAST_REASONING)
         alone = following is None or following.get("role") not in (None, "assistant")
-        if item.get("type") == "reasoning" and item.get("id") and alone:
+        if item.get("type") == "reasoning" and was_followed and alone:
             yield Refusal(f"input[{index}]: an item of type 'reasoning' came without its required following item.")
 
 
@@ -135,9 +138,8 @@ def _output(reply: Reply) -> list[Json]:
     items: list[Json] = []
     if reply.thought:
         summary = [{"type": "summary_text", "text": reply.thought}]
-        items.append(
-            {"id": new_id("rs_"), "type": "reasoning", "summary": summary, "encrypted_content": sign(reply.thought)}
-        )
+        item_id = new_id("rs_" if reply.chunks or reply.calls else _LAST_REASONING)
+        items.append({"id": item_id, "type": "reasoning", "summary": summary, "encrypted_content": sign(reply.thought)})
     if reply.chunks:
         content = [{"type": "output_text", "text": "".join(reply.chunks), "annotations": [], "logprobs": []}]
         items.append(

@@ -93,7 +93,7 @@ def _later_turns(view: AgentView, turn: PlayedTurn) -> list[PlayedTurn]:
 
 def _afterwards(view: AgentView, turn: PlayedTurn) -> str:
     restarted = [later for later in _later_turns(view, turn) if later.connection != turn.connection]
-    if turn.answered or not restarted:
+    if turn.answered or turn.went_badly or not restarted:
         return ""
     return f" After a restart the session {'works again' if restarted[0].answered else 'is still dead'}."
 
