@@ -28,6 +28,7 @@ RunTool = Callable[[ToolCall], Awaitable[tuple[str, bool]]]
 
 COMPACT = "compact"
 CLEAR = "clear"
+DENIED = "The user did not allow this call, so it did not run."
 
 
 class Turn:
@@ -164,7 +165,7 @@ class Turn:
         if problem := self.session.toolbox.problem(call):
             return problem, True
         if not await self.permitted(call):
-            return "The user did not allow this call, so it did not run.", True
+            return DENIED, True
         await self.session.publish([self.updates.status(call.id, "in_progress")])
         return await self.session.toolbox.run(call)
 
