@@ -47,10 +47,10 @@ def reference_options(transport, protocol):
 
 
 def applicable(transport, protocol):
-    """The scenarios that have no excuse to be skipped by an agent that can do everything."""
+    """The scenarios that have no excuse to be skipped by an agent that can do everything, and keeps no metadata."""
     other_transport = ("drop-stdin", "drop-stdout", "drop-mid-request") if transport == "ws" else ("ws-",)
     needs_v2 = {"retry-prompt-after-drop"} if protocol == 1 else set()
-    return [name for name in SCENARIOS if not name.startswith(other_transport) and name not in needs_v2]
+    return [name for name in SCENARIOS if not name.startswith((*other_transport, "metadata-")) and name not in needs_v2]
 
 
 def skip_if_no_disk_can_be_filled(result):
@@ -61,10 +61,12 @@ def skip_if_no_disk_can_be_filled(result):
 def assert_recovered(result, history):
     """Read from the history itself, so that it holds whatever the rules say."""
     assert (result.status, result.findings) == ("passed", []), result.reason
-    recoveries = [r for r in AgentView(history).recoveries if r.known and not (r.interrupted or r.contested)]
+    view = AgentView(history)
+    recoveries = [r for r in view.recoveries if r.known and not (r.interrupted or r.contested)]
+    lost = {fault.session for _, fault in view.file_faults if fault.of == "transcript"}
     assert recoveries
     for recovery in recoveries:
-        assert recovery.succeeded
+        assert recovery.succeeded == (recovery.session not in lost)
         assert {call.status for call in recovery.replay.calls.values()} <= {"completed", "failed"}
 
 

@@ -23,7 +23,15 @@ from certification.rig import (
 
 WHOLE = ("stdio", 1)
 SAMPLES = {
-    ("stdio", 2): ["restart-resume", "load-unknown", "oversize-result-256k", "kill-during-tool", "dangling-call"],
+    ("stdio", 2): [
+        "restart-resume",
+        "load-unknown",
+        "oversize-result-256k",
+        "kill-during-tool",
+        "dangling-call",
+        "fork-then-load",
+        "plan-then-restart",
+    ],
     ("ws", 1): ["oversize-answer-256k", "kill-during-tool", "body-missing"],
     ("ws", 2): ["restart-clean", "orphan-result"],
 }

@@ -20,6 +20,8 @@ SHOWN = {
     ("keeps-working", "ws-drop-during-tool"): "tool call: in_progress",
     ("keeps-working", "ws-drop-during-permission"): "tool call: in_progress",
     ("keeps-working-v2", "ws-drop-during-tool"): "tool call: in_progress",
+    ("indexed", "transcript-emptied"): "The history of this session is lost.",
+    ("concurrent", "two-owners"): "session/load: succeeded",
 }
 
 
