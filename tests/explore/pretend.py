@@ -35,4 +35,4 @@ class Pretend:
 
 
 def killed_in_tool(action, _):
-    return isinstance(action, Turn) and action.at in ("tool-start", "tool-running") and action.by != "cancel"
+    return isinstance(action, Turn) and action.at in ("tool-start", "tool-running") and bool(action.interruption)
