@@ -7,8 +7,8 @@ from itertools import groupby
 OPENING = """\
 # Known bugs
 
-The suite finds {bugs} publicly reported bugs in published releases of {products} products. For {fixed} of them, the same
-rule holds in a later release. {misses} more reports were tried and are [not found](#not-found).
+The suite finds {bugs} publicly reported bugs in published releases of {products} products.
+For {fixed} of them, the same rule holds in a later release. {misses} more reports are [not found](#not-found).
 
 A bug counts only if the run breaks the expected rule with the reported symptom. The reports were chosen for being
 about recovery in a product that can be installed, so the share that is found is no detection rate. The release is one
