@@ -17,8 +17,8 @@ FILES = [
     *(f"agent/{name}.py" for name in ("records", "store", "transcript")),
     *(f"recovery/{name}.py" for name in ("context", "drivers", "entries", "paging", "reassembly", "render", "replay")),
 ]
-# The agent never calls the first two, and the others serve session/list.
-LEFT_OUT = {"walk_async", "ListSource", "sessions", "_describe_all"}
+# The agent never calls these.
+LEFT_OUT = {"walk_async", "ListSource"}
 
 
 @dataclass(frozen=True)
