@@ -94,3 +94,11 @@ def test_the_call_of_a_subagent_is_not_owed_and_does_not_run_again():
 
     holds(delegated().turn(), "no-rerun")
     breaks(delegated().show(call(1)).add(ev.ToolEntered(call=call(1))), "no-rerun")
+
+
+def test_what_is_left_of_a_bad_call_takes_room_in_a_window():
+    bad = [("call", "{}", "bad", "probe"), ("result", "No such tool.", "bad")]
+    kept = [user(2), *bad, answer(2), user(3)]
+    history = spoiled("unknown-tool").ask_model([user(1), answer(1), user(2), *bad]).reply().end()
+    history.restart().load().turn(context=kept).control([user(1), answer(1), user(2), answer(2), user(3)])
+    holds(history.control([user(2), answer(2), user(3), answer(3), user(4)], turn=4), "context-whole")

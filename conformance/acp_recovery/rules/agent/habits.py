@@ -28,14 +28,17 @@ def unless_habit(view: AgentView, turn: int, breach: Broken, is_habit: Callable[
 def control_contexts(request: Request) -> list[Context]:
     """The control's counterpart of a request, and its later requests for as far as the agent's notes reach.
 
-    A note that the agent adds after a load takes room in a window, as later turns do in the control.
+    A note that the agent adds after a load takes room in a window, as later turns do in the control. So does
+    what is left of a bad reply, which the control never gets.
     """
     controls, number = request.expected.view.controls, request.turn.number
     if number not in controls:
         return []
     same = _context(controls[number], request.asked.reply)
-    ours = request.context
-    notes = max(ours.notes(kind) - same.notes(kind) for kind in ("user", "answer"))
+    ours, before = request.context, request.expected.context
+    # A turn may have left the window for the very call that made it too long, so the earlier request counts too.
+    bad_calls = max(ours.notes("call"), before.notes("call"), same.notes("call")) - same.notes("call")
+    notes = max(ours.notes(kind) - same.notes(kind) for kind in ("user", "answer")) + bad_calls
     room = ours.notes_size() - same.notes_size()
     contexts = [same]
     for control in list(controls.values())[list(controls).index(number) + 1 :]:
