@@ -52,7 +52,7 @@ RequestFault = Literal[
 # All that a history can record as a fault.
 FaultKind = Literal[
     Interruption, MidRequestFault, "close", TurnFault, "image-refused", "slow-reader", "disk-full", "disk-freed",
-    "damage", "tear", "cut", "wipe", "project-moved", FileDamageKind,
+    "damage", "tear", "cut", "wipe", "rollback", "project-moved", FileDamageKind,
     RequestFault, "forget", "restart the client",
 ]  # fmt: skip
 

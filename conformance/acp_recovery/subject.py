@@ -73,7 +73,10 @@ Perform = Callable[[Attempt[S]], Awaitable[None]]
 
 
 class Preflight(Struct, frozen=True):
-    """What a preflight showed. With a `problem`, no scenario can run. `limits` says what a run will not cover."""
+    """What a preflight showed. With a `problem`, no scenario can run. `limits` says what a run will not cover.
+
+    With `to_try_next`, another preflight is to run, which assumes those facts.
+    """
 
     history: History
     facts: AgentFacts
@@ -81,6 +84,7 @@ class Preflight(Struct, frozen=True):
     limits: Sequence[str] = ()
     isolation: str = ""
     agent_starts: int = 0
+    to_try_next: AgentFacts | None = None
 
 
 class Subject(ABC, Generic[S]):

@@ -9,11 +9,36 @@ from fake_agent import Agent, Refusal
 from notes import FOLDER, note
 
 
+class WritesUtf16(Agent):
+    def open(self, session, mode):
+        return open(f"{self.folder}/{session}.txt", mode, encoding="utf-16-le")
+
+
 class Compresses(Agent):
     def open(self, session, mode):
         import gzip
 
         return gzip.open(f"{self.folder}/{session}.gz", f"{mode}t")
+
+
+class CorruptsItsArchive(Compresses):
+    """Keeps a copy of its store whose last frame has a wrong checksum."""
+
+    def store(self, session, message):
+        super().store(session, message)
+        with open(f"{self.folder}/{session}.gz", "rb") as store, open(f"{self.folder}/copy.gz", "wb") as copy:
+            copy.write(store.read()[:-8] + bytes(8))
+
+
+class PadsItsArchive(Compresses):
+    """Keeps a copy of its store that expands to 300 MiB."""
+
+    def store(self, session, message):
+        import gzip
+
+        super().store(session, message)
+        with open(f"{self.folder}/{session}.gz", "rb") as store, open(f"{self.folder}/copy.gz", "wb") as copy:
+            copy.write(store.read() + gzip.compress(b" " * 2**20) * 300)
 
 
 class StoresInCache(Agent):

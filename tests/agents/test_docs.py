@@ -13,7 +13,7 @@ from acp_recovery.history import recorder
 from acp_recovery.isolation import disk, process, sandbox
 from acp_recovery.model import server
 from acp_recovery.protocol import jsonrpc
-from acp_recovery.stores import files
+from acp_recovery.stores import archives, files
 
 DOCS = Path(__file__).parents[2] / "docs"
 CERTIFYING, PROFILES, ISOLATION = (
@@ -40,6 +40,7 @@ def test_the_table_of_limits_has_the_values_of_the_code():
         sandbox.DISK_BYTES,
         disk.LEAST_FREE_BYTES,
         files.MAX_FILE_BYTES,
+        archives.MAX_EXPANDED_BYTES,
         process.KEPT_STDERR_BYTES,
     ]
     assert f"{recorder.SHORT_WAIT:.0%} of the timeout" in CERTIFYING

@@ -36,7 +36,7 @@ def test_a_sound_agent_gets_yes_throughout(agent):
         ("OwnModel", "Calls the model", "${model_url}"),
         ("BlocksTheTool", "Runs the test tool", "Denied by policy."),
         ("Forgets", "Brings a session back", "restart-clean"),
-        ("Compresses", "Store found", "compression and encryption off"),
+        ("WritesUtf16", "Store found", "add [store]"),
         ("StoresOutside", "Store found", "under ${home}"),
     ],
     ids=lambda value: value.split()[0],

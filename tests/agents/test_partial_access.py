@@ -35,7 +35,7 @@ def test_an_agent_with_resume_alone_is_recovered_by_resume(cli, tmp_path):
     assert any("replay rules were not exercised" in limit for limit in ran.report["run"]["limits"])
 
 
-@pytest.mark.parametrize("quirks", [["StoresOutside"], ["StoresOutside", "KeepsAnIndex"], ["Compresses"]], ids="+".join)
+@pytest.mark.parametrize("quirks", [["StoresOutside"], ["StoresOutside", "KeepsAnIndex"]], ids="+".join)
 def test_a_store_out_of_reach_passes_restarts_and_no_store_fault(agent, quirks):
     rig = agent(*quirks)
     facts = rig.preflight(test_store=True).facts
@@ -44,6 +44,30 @@ def test_a_store_out_of_reach_passes_restarts_and_no_store_fault(agent, quirks):
     assert [rig.run("restart-clean", facts).status for _ in range(2)] == ["passed", "passed"]
     assert rig.run("body-missing", facts).status == "inconclusive"
     assert rig.run("disk-full", facts).status in ("inconclusive", "skipped")
+
+
+def test_a_store_that_cannot_be_read_still_suffers_the_faults_that_need_no_records(agent):
+    rig = agent("WritesUtf16", "KeepsAnIndex")
+    facts = rig.preflight(test_store=True).facts
+    assert (facts.opaque_store, facts.store_in_sandbox) == (True, True)
+    assert "load-succeeds" in broken(rig.run("torn-tail", facts))
+    for scenario in ("body-missing", "tail-lost", "metadata-gone", "header-gone"):
+        result = rig.run(scenario, facts)
+        assert (result.status, "add [store]" in result.reason) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(
+    ("quirk", "phrase"),
+    [("CorruptsItsArchive", "has a gzip frame at byte"), ("PadsItsArchive", "expands to more than 256 MiB")],
+)
+def test_an_archive_that_cannot_be_read_is_one_message_and_no_pass(cli, tmp_path, quirk, phrase):
+    ran = cli("run", "--scenario", "body-missing", "--scenario", "body-null", "--", *fake(tmp_path, quirk))
+    assert (ran.report["verdict"], {each["status"] for each in ran.report["results"]}) == (
+        "inconclusive",
+        {"inconclusive"},
+    )
+    [reason] = {result["reason"] for result in ran.report["results"]}
+    assert f"home/sessions/copy.gz {phrase}" in reason
 
 
 def test_a_store_in_the_cache_is_found_and_shared_with_no_other_scenario(tmp_path):

@@ -78,14 +78,16 @@ def test_the_header_is_the_first_line_of_the_sessions_own_transcript(root, kind,
 
 def test_a_transcript_goes_without_its_metadata(root):
     roles, before = converse(root, log_with_sidecars), contents(root)
-    (change,) = damage_transcript(roles, "emptied")
+    (change,) = damage_transcript(roles.transcript(), "emptied")
     assert changed(before, contents(root)) == {f"{MAIN}.jsonl"}
     assert {label.turn for label in change.held} == {3, 4, 5}
 
 
 def test_a_store_of_all_sessions_has_no_transcript_header_or_metadata_to_damage(root):
     roles = converse(root, lambda home, turn, _: append(home / "all.jsonl", "{}", said("answer", turn)))
-    for damage in (damage_transcript, damage_header, lambda *both: damage_metadata(*both, spared=())):
+    with pytest.raises(NotApplicable):
+        damage_transcript(roles.transcript(), "gone")
+    for damage in (damage_header, lambda *both: damage_metadata(*both, spared=())):
         with pytest.raises(NotApplicable):
             damage(roles, "gone")
 
@@ -105,7 +107,7 @@ def test_a_file_that_may_be_part_of_a_message_is_spared_or_takes_its_turn_with_i
 
 
 def test_a_transcript_may_be_a_file_for_each_record(root):
-    changes = damage_transcript(converse(root, file_for_each_record), "gone")
+    changes = damage_transcript(converse(root, file_for_each_record).transcript(), "gone")
     assert [change.path for change in changes] == [f"home/{turn}.part.json" for turn in (3, 4, 5)]
 
 

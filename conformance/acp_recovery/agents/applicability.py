@@ -20,7 +20,7 @@ def obstacle(scenario: Scenario, target: Target, facts: AgentFacts, *, fills_dis
         return Abandon(reason, "skipped")
     if not fills_disk and any(isinstance(action, steps.Turn) and action.disk_full for action in actions):
         return Abandon("It needs a mount namespace or seccomp, and this machine allows neither.", "skipped", "machine")
-    if facts.store_problem and needs_store(actions):
+    if facts.store_problem and (any(map(_needs_records, actions)) if facts.opaque_store else needs_store(actions)):
         return Abandon(facts.store_problem)
     if not facts.tool_works and any(_aims_at_tool(action) or _adds_server(action) for action in actions):
         return Abandon(NO_TOOL)
@@ -32,6 +32,12 @@ def obstacle(scenario: Scenario, target: Target, facts: AgentFacts, *, fills_dis
 def needs_store(actions: Sequence[steps.Action]) -> bool:
     """Whether a fault needs the store in the sandbox. A full disk does: it cannot harm a store that is elsewhere."""
     return any(isinstance(a, steps.StoreFault) or (isinstance(a, steps.Turn) and a.disk_full) for a in actions)
+
+
+def _needs_records(action: steps.Action) -> bool:
+    """Whether the store must be readable for it. Only the content tells metadata from a key, or from messages."""
+    is_part = isinstance(action, steps.DamageFiles) and action.of != "transcript"
+    return is_part or isinstance(action, steps.Damage | steps.Cut)
 
 
 def _reasons_to_skip(

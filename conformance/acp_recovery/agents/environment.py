@@ -5,6 +5,7 @@ import json
 from acp_recovery.agents.applicability import NO_TOOL, obstacle
 from acp_recovery.agents.checkpoints import Checkpoints, opening
 from acp_recovery.agents.controller import AgentController, Launch
+from acp_recovery.agents.rollback import roll_back
 from acp_recovery.agents.runner import Progress, Runner
 from acp_recovery.agents.sessions import mcp_server
 from acp_recovery.agents.store_faults import wipe_stores
@@ -34,7 +35,7 @@ class AgentEnvironment:
     def __init__(self, target: Target, context: WorkerContext) -> None:
         self._model = ModelServer()
         self._target, self._sandbox, self._cache = target, context.sandbox, context.shared / "cache"
-        self._launcher = context.launcher
+        self._launcher, self._scratch = context.launcher, context.scratch
         self._checkpoints = Checkpoints(context.sandbox, context.scratch)
 
     async def perform(self, attempt: Attempt[steps.Scenario]) -> None:
@@ -49,7 +50,9 @@ class AgentEnvironment:
         actions = job.scenario.actions()
         launch = self._launch(job.header.facts, _watch_for(actions))
         watch_writes = any(isinstance(action, steps.Tear | steps.Cut) for action in actions)
+        opaque = job.header.facts.opaque_store
         notes_files = any(isinstance(action, steps.DamageFiles) for action in actions)
+        notes_files |= opaque and (watch_writes or job.preflight)
         split = opening(actions) if job.header.facts.store_in_sandbox and not attempt.fresh else 0
         key = (tuple(actions[:split]), watch_writes, notes_files)
         restored = self._checkpoints.restore(key, recorder)
@@ -75,7 +78,9 @@ class AgentEnvironment:
         if job.control is not None:
             sessions = dict.fromkeys(turn.session for turn in progress.turns)
             await runner.perform([steps.Turn(session=name) for name in sessions] * _LATER_TURNS, watch_writes=False)
-        if job.test_store or (job.preflight and not (self._launcher.isolation.writes or self._target.url)):
+        if job.preflight and opaque:
+            await roll_back(runner, controller, progress, self._scratch / "before-rollback")
+        elif job.test_store or (job.preflight and not (self._launcher.isolation.writes or self._target.url)):
             await controller.kill()
             wipe_stores(self._sandbox.root, recorder)
             await runner.perform([steps.Turn()], watch_writes=False)

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from acp_recovery.agents.diagnosis import diagnose, initialize_response
+from acp_recovery.agents.rollback import was_rolled_back
 from acp_recovery.config.target import Target
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
-from acp_recovery.history.expected import markers_in
+from acp_recovery.history.expected import remembered_in
 from acp_recovery.history.notices import notices
-from acp_recovery.history.session_requests import Recovery
 from acp_recovery.model.recording import system_prompt_in
 from acp_recovery.protocol.jsonrpc import dig
 from acp_recovery.protocol.requests import read_capabilities
@@ -25,23 +27,27 @@ PREFLIGHT = steps.Scenario(
 PREFLIGHT_TIMEOUT = 30.0
 
 # Not the first prompt, which may live on as the session's title.
-_LAST_TURN = (Label("user", 4), Label("answer", 4))
+LAST_TURN = 4
 _TURNS_IN_A_STORE = 3
 # With this many modules to compile at each start, it pays to compile all of them once, into the cache.
 _MANY_MODULES = 25
 _DOCTOR = "`acp-recovery doctor` shows what the suite can reach."
 _NO_STORE = (
-    "No file under the agent's HOME or working directory holds the conversation as JSON Lines, JSON or SQLite, "
-    "so there is no record to damage. The store may be compressed, encrypted or elsewhere."
+    "No file under the agent's HOME or working directory holds the conversation, so there is no record to damage."
 )
 _NOT_THE_STORE = (
     "The conversation came back after the files that hold it were removed, so those are logs and not the store. "
-    "The store may be compressed, encrypted or outside the agent's HOME and working directory."
+    "The store may be outside the agent's HOME and working directory."
+)
+_UNREADABLE = "The suite reads JSON Lines, JSON and SQLite, plain or in gzip or zstd, and the store is none of those."
+_OPAQUE = (
+    "So no single record can be damaged. To reach level damage, add [store] to a profile, with commands that turn the "
+    "store into JSON Lines and back."
 )
 _UNCONFINED = (
     "Nothing on this machine can keep the agent's writes in the sandbox, and its store was not found there. A run "
     "could fill or damage your real sessions. Under [env] or [files] in a profile, have it keep them under ${home}, "
-    "uncompressed. On a throwaway machine, --writable / runs it as it is."
+    "unencrypted. On a throwaway machine, --writable / runs it as it is."
 )
 _UNPROVEN = "The store could not be put to the test, because an undamaged session did not come back."
 
@@ -55,7 +61,8 @@ def read_preflight(history: ev.History, target: Target, cache: Path, *, unconfin
             return Preflight(history, facts, _UNCONFINED)
         if refusal and comes_back(view) is False:
             return Preflight(history, facts, f"The session did not come back. {refusal.describe()}")
-        return Preflight(history, facts, "", [*_limits(target, facts), *([refusal.describe()] if refusal else [])])
+        limits = [*_limits(target, facts), *([refusal.describe()] if refusal else [])]
+        return Preflight(history, facts, "", limits, to_try_next=_to_try_next(view, facts, target))
     hint = f" {_DOCTOR}" if problem.milestone in ("model", "turn") else ""
     return Preflight(history, facts, f"{problem.advice}{hint}\n{problem.evidence}".strip())
 
@@ -69,6 +76,7 @@ def _facts(view: AgentView, cache: Path) -> ev.AgentFacts:
             recovery.between(recovery.at, recovery.turns[0].until if recovery.turns else recovery.until),
             recovery.result,
         )
+    in_cache = any(on_disk(cache, Label(kind, LAST_TURN)) for kind in ("user", "answer"))
     store_problem, store_in_sandbox = _store_test(view)
     return ev.AgentFacts(
         capabilities=read_capabilities(dig(initialize_response(view), "result")),
@@ -80,9 +88,10 @@ def _facts(view: AgentView, cache: Path) -> ev.AgentFacts:
         and not any(label.kind == "result" for each in asked for part in each.parts for label in labels_in(part.text)),
         asks_permission=any(turn.asked_permission for turn in view.turns),
         ends_with_input="terminate" not in faults,
-        stores_in_cache=view.header.facts.stores_in_cache or any(on_disk(cache, label) for label in _LAST_TURN),
+        stores_in_cache=view.header.facts.stores_in_cache or in_cache,
         compiles_python=any(isinstance(e, ev.WriteRefused) and e.compiled >= _MANY_MODULES for e in view.events),
         store_problem=store_problem,
+        opaque_store=view.header.facts.opaque_store and store_in_sandbox,
         stray_updates=view.stray_updates,
         store_in_sandbox=store_in_sandbox,
         usual_notices=frozenset(usual),
@@ -91,15 +100,22 @@ def _facts(view: AgentView, cache: Path) -> ev.AgentFacts:
 
 def _store_test(view: AgentView) -> tuple[str, bool]:
     """Why the store cannot be damaged, if so, and whether the whole conversation went with the files that held it."""
+    unread = " ".join(seen.text for seen in view.store_seen[:1])
+    if view.header.facts.opaque_store:
+        if was_rolled_back(view):
+            return f"{unread or _UNREADABLE} {_OPAQUE}", True
+        return view.header.facts.store_problem, False
     wipes = [(at, e) for at, e in enumerate(view.events) if isinstance(e, ev.Fault) and e.kind == "wipe"]
     if not wipes:
         return _UNPROVEN, False
     at, wipe = wipes[0]
+    if unread:
+        return unread, False
     # An index has a session's title and its latest words, and no session loads without it. Still it is not the store.
     if len({label.turn for change in wipe.changes for label in change.held if label.turn}) < _TURNS_IN_A_STORE:
         return _NO_STORE, False
-    before = {place for recovery in view.recoveries if recovery.at < at for place in remembered_in(recovery)}
-    after = {place for recovery in view.recoveries if recovery.at > at for place in remembered_in(recovery)}
+    before = {place for recovery in view.recoveries if recovery.at < at for place in remembered_in(recovery, LAST_TURN)}
+    after = {place for recovery in view.recoveries if recovery.at > at for place in remembered_in(recovery, LAST_TURN)}
     if not before:
         return _UNPROVEN, False
     return "" if before - after else _NOT_THE_STORE, not after
@@ -109,7 +125,18 @@ def _store_found(view: AgentView, facts: ev.AgentFacts) -> bool:
     """Whether files in the sandbox held the conversation. A store in the cache gets a second preflight to show that."""
     searched = any(isinstance(event, ev.Fault) and event.kind == "wipe" for event in view.events)
     in_cache = facts.stores_in_cache and not view.header.facts.stores_in_cache
-    return in_cache or (searched and facts.store_problem not in (_NO_STORE, _NOT_THE_STORE))
+    return in_cache or facts.opaque_store or (searched and facts.store_problem in ("", _UNPROVEN))
+
+
+def _to_try_next(view: AgentView, facts: ev.AgentFacts, target: Target) -> ev.AgentFacts | None:
+    """What another preflight is to assume, if this one leaves a place or a form of the store to try."""
+    assumed = view.header.facts
+    # Such an agent gets a cache in its sandbox, and that changes what the preflight shows.
+    if facts.stores_in_cache and not assumed.stores_in_cache:
+        return ev.AgentFacts(stores_in_cache=True)
+    if facts.store_problem not in ("", _UNPROVEN) and not assumed.opaque_store and target.model == "scripted":
+        return replace(assumed, opaque_store=True, store_problem=facts.store_problem)
+    return None
 
 
 def comes_back(view: AgentView) -> bool | None:
@@ -117,17 +144,7 @@ def comes_back(view: AgentView) -> bool | None:
     recovery = view.recoveries[0]
     if recovery.succeeded and not recovery.replays and not any(turn.scripted for turn in view.turns):
         return None
-    return recovery.succeeded and bool(remembered_in(recovery))
-
-
-def remembered_in(recovery: Recovery) -> set[str]:
-    """Where the first conversation came back: in the replay, in the model's context, both or neither."""
-    requests = [request for turn in recovery.turns for _, request in turn.main_requests]
-    places = {
-        "replay": any(label in recovery.shown.markers for label in _LAST_TURN),
-        "context": any(label.begin in markers_in(request) for label in _LAST_TURN for request in requests),
-    }
-    return {place for place, remembered in places.items() if remembered}
+    return recovery.succeeded and bool(remembered_in(recovery, LAST_TURN))
 
 
 def _limits(target: Target, facts: ev.AgentFacts) -> Iterator[str]:

@@ -8,7 +8,7 @@ from acp_recovery.agents.controller import AgentController
 from acp_recovery.agents.session_methods import SessionMethods
 from acp_recovery.agents.sessions import Sessions
 from acp_recovery.agents.settings import change_settings
-from acp_recovery.agents.store_faults import inject_file_fault, inject_store_fault
+from acp_recovery.agents.store_faults import inject_file_fault, inject_opaque_tear, inject_store_fault
 from acp_recovery.agents.turns import TurnPlayer
 from acp_recovery.history.events import Fault, StoreSeen
 from acp_recovery.scenario import steps
@@ -59,7 +59,7 @@ class Runner:
                     await self._turns.play(action, len(progress.turns), brief=0 < time < action.repeat - 1)
                     self._commands.check_cleared(action.session)
                     if watch_writes:
-                        progress.writes.look(self._root)
+                        self._look_at_writes()
             case steps.Stop():
                 await self._controller.inject(action.by)
             case steps.Recover():
@@ -84,13 +84,24 @@ class Runner:
             case _:
                 await self._damage_store(action, watch_writes)
 
+    @property
+    def _opaque_files(self) -> Written | None:
+        return self._progress.written if self._controller.launch.facts.opaque_store else None
+
+    def _look_at_writes(self) -> None:
+        if (written := self._opaque_files) is not None:
+            written.look(self._root)
+        self._progress.writes.look(self._root, written.turns if written else ())
+
     async def _damage_store(self, fault: steps.StoreFault, watch_writes: bool) -> None:
         progress, recorder = self._progress, self._controller.recorder
         await self._controller.inject("kill")
         if watch_writes:
-            progress.writes.look(self._root)
+            self._look_at_writes()
         first = len(recorder.events)
-        if not isinstance(fault, steps.DamageFiles):
+        if isinstance(fault, steps.Tear) and (written := self._opaque_files) is not None:
+            inject_opaque_tear(fault, self._root, written, progress.writes, recorder)
+        elif not isinstance(fault, steps.DamageFiles):
             inject_store_fault(fault, self._root, progress.turns, progress.writes, recorder)
         elif progress.written is not None and (session := progress.session_ids.get(fault.session)):
             inject_file_fault(fault, session, progress.written, self._job.only_files, self._controller)

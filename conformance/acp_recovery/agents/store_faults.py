@@ -12,15 +12,19 @@ from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.scenario.markers import Label
 from acp_recovery.scenario.steps import SECOND_TRY, Cut, Damage, DamageFiles, Tear, Turn
 from acp_recovery.scenario.texts import LINK_NAME
-from acp_recovery.stores import find_stores
+from acp_recovery.stores import files, find_stores
 from acp_recovery.stores.damage import damage
-from acp_recovery.stores.records import CannotInject, NotApplicable
+from acp_recovery.stores.opaque import own_files, tear_opaque
+from acp_recovery.stores.records import CannotInject, NotApplicable, printable
 from acp_recovery.stores.roles import Roles
 from acp_recovery.stores.store import Copy
 from acp_recovery.stores.tail import cut, tear
+from acp_recovery.stores.text_file import TextFile
 from acp_recovery.stores.whole_files import damage_header, damage_metadata, damage_transcript
 from acp_recovery.stores.writes import Writes
 from acp_recovery.stores.written import Written
+
+_WRITES_UNSEEN = f"{ev.DID_NOT_LAND}: the suite did not see how the store is written. That takes two turns."
 
 
 @contextmanager
@@ -49,8 +53,27 @@ def inject_store_fault(
     if not changes and isinstance(fault, Damage):
         raise Abandon(f"{ev.DID_NOT_LAND}: no record in the store holds the message that it aims at.")
     if not changes:
-        raise Abandon(f"{ev.DID_NOT_LAND}: the suite did not see how the store is written. That takes two turns.")
+        raise Abandon(_WRITES_UNSEEN)
     recorder.add(ev.Fault, kind=fault.__struct_config__.tag, changes=changes)
+
+
+def inject_opaque_tear(fault: Tear, root: Path, written: Written, writes: Writes, recorder: Recorder) -> None:
+    with _abandoning():
+        changes = tear_opaque(root, written, writes, fault.kind, _newest_messages(_view(recorder)))
+    if not changes:
+        raise Abandon(_WRITES_UNSEEN)
+    recorder.add(ev.Fault, kind="tear", changes=changes)
+
+
+def _newest_messages(view: AgentView) -> list[Label]:
+    """What the last record of a file may hold: a session's last finished turn, and any that came after it."""
+    last_finished = {turn.session: turn.at for turn in view.turns if turn.finished}
+    turns = [turn for turn in view.turns if turn.number and turn.at >= last_finished.get(turn.session, 0)]
+    return sorted({label for turn in turns for label in (Label("user", turn.number), *turn.calls, *turn.originals)})
+
+
+def _view(recorder: Recorder) -> AgentView:
+    return AgentView(ev.History(ev.Header(scenario=""), recorder.events))
 
 
 def inject_file_fault(
@@ -61,7 +84,7 @@ def inject_file_fault(
         return
     sandbox, recorder = controller.launch.sandbox, controller.recorder
     written.look(sandbox.root)
-    turns = AgentView(ev.History(ev.Header(scenario=""), recorder.events)).session_of_turn
+    turns = _view(recorder).session_of_turn
     roles = Roles(sandbox.root, session, turns, written)
     with _abandoning():
         if fault.of == "metadata":
@@ -69,18 +92,35 @@ def inject_file_fault(
             given = (sandbox.home / name for name in controller.launch.target.profile.files)
             spared = {str(path.relative_to(sandbox.root)) for path in given} | {f"{sandbox.cwd.name}/{LINK_NAME}"}
             changes = damage_metadata(roles, fault.kind, spared=spared, only=only)
+        elif fault.of == "header":
+            changes = damage_header(roles, fault.kind)
+        elif controller.launch.facts.opaque_store:
+            changes = damage_transcript(own_files(sandbox.root, written, session, turns), fault.kind)
         else:
-            changes = (damage_header if fault.of == "header" else damage_transcript)(roles, fault.kind)
+            changes = damage_transcript(roles.transcript(), fault.kind)
     recorder.add(ev.Fault, kind=fault.kind, changes=changes, of=fault.of, session=session)
 
 
 def wipe_stores(root: Path, recorder: Recorder) -> None:
     """Remove all that looks like a store. If the conversation comes back all the same, those files were logs."""
     changes = []
-    for store in find_stores(root):
+    for store in [] if note_unreadable(root, recorder) else find_stores(root):
         store.put_back(Copy(None))
         changes.append(Change(store.name, store.shape, "all", "removed", sorted(store.labels), "", ""))
     recorder.add(ev.Fault, kind="wipe", changes=changes)
+
+
+def note_unreadable(root: Path, recorder: Recorder, suspects: Sequence[str] = ()) -> bool:
+    """Record why a compressed store cannot be read, if one cannot. `suspects` names files that may be one."""
+    try:
+        problems = {store.name: store.problem for store in find_stores(root)}
+        problems |= {printable(name): TextFile(files.read(root / name)).problem for name in suspects}
+        text = next((f"{name} {problem}" for name, problem in problems.items() if problem), "")
+    except CannotInject as reason:
+        text = str(reason)
+    if text:
+        recorder.add(ev.StoreSeen, text=f"The file {text}.", turns=[])
+    return bool(text)
 
 
 def _targets(fault: Damage, turns: Sequence[Turn], events: Sequence[ev.Event]) -> list[Label]:

@@ -7,11 +7,12 @@ import msgspec
 import tomlkit
 
 from acp_recovery.agents.diagnosis import Milestone, diagnose, stray_advice
-from acp_recovery.agents.preflight import comes_back, remembered_in
+from acp_recovery.agents.preflight import LAST_TURN, comes_back
 from acp_recovery.config.target import Target
 from acp_recovery.doctor.tools import as_table, suggest_own_tools, suggest_shell, tools_offered
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.expected import remembered_in
 from acp_recovery.model import tool
 from acp_recovery.text import excerpt, listed, nearest
 
@@ -97,7 +98,7 @@ def _tool(view: AgentView, facts: ev.AgentFacts, target: Target) -> Check:
 def _return(view: AgentView) -> Check:
     recovery, came_back = view.recoveries[0], comes_back(view)
     if came_back:
-        places = " and the ".join(sorted(remembered_in(recovery), reverse=True))
+        places = " and the ".join(sorted(remembered_in(recovery, LAST_TURN), reverse=True))
         return Check(_RETURN, "yes", f"by {recovery.method}, in the {places}")
     if came_back is None:
         return Check(_RETURN, "-", "with no replay and its own model, the suite cannot see what it remembers")
@@ -116,17 +117,20 @@ def _return(view: AgentView) -> Check:
 def _store(view: AgentView, facts: ev.AgentFacts, target: Target) -> Check:
     if target.url:
         return Check(_STORE, "-", "--url gives no files, so store faults are skipped")
-    if not remembered_in(view.recoveries[0]):
+    if not remembered_in(view.recoveries[0], LAST_TURN):
         return Check(_STORE, "-", "a session must come back first")
-    if facts.store_problem:
+    if facts.store_problem and not facts.opaque_store:
         advice = (
-            f"{facts.store_problem}\nUnder [env] or [files], have the agent keep its sessions under ${{home}}, with "
-            "compression and encryption off. Until then store faults are inconclusive: run with --level restart."
+            f"{facts.store_problem}\nUnder [env] or [files], have the agent keep its sessions under ${{home}}. "
+            "Until then store faults are inconclusive: run with --level restart."
         )
         return Check(_STORE, "no", advice=advice)
     changes = [change for event in view.events if isinstance(event, ev.Fault) for change in event.changes]
     changes.sort(key=lambda change: -len(change.held))
-    return Check(_STORE, "yes", listed([f"{change.path} ({change.shape})" for change in changes]))
+    found = listed([f"{change.path} ({change.shape})" for change in changes])
+    if facts.store_problem:
+        return Check(_STORE, "no", found, f"{facts.store_problem}\nUntil then, run with --level crash.")
+    return Check(_STORE, "yes", found)
 
 
 def _notes(view: AgentView, facts: ev.AgentFacts, target: Target) -> Iterator[Check]:

@@ -24,7 +24,7 @@ SUITE_FAILED = "acp-recovery itself failed"
 # The whole reason where the clock spoiled a scenario, which is then run again.
 NEW_MINUTE = "A new minute began between the session's creation and its load."
 
-Shape = Literal["json-lines", "json-document", "file-per-record", "sqlite", "text"]
+Shape = Literal["json-lines", "json-document", "file-per-record", "sqlite", "text", "opaque"]
 # A tool call's update that comes ahead of the call, or for a call that never comes.
 StrayUpdate = Literal["early", "alone"]
 # Who kept a scenario from going on, where that is known.
@@ -36,6 +36,7 @@ class AgentFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     `usual_notices` is what an undamaged replay holds beside markers, and `stray_updates` what its live turns hold.
     `system_prompt` is how that of its main requests begins. One that `compiles_python` has no bytecode installed.
+    An `opaque_store` is in files of the sandbox that cannot be read as records, such as encrypted ones.
     """
 
     capabilities: Capabilities = Capabilities()
@@ -50,6 +51,7 @@ class AgentFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     compiles_python: bool = False
     store_in_sandbox: bool = False
     store_problem: str = ""
+    opaque_store: bool = False
     stray_updates: frozenset[StrayUpdate] = frozenset()
     usual_notices: frozenset[str] = field(default=frozenset(), name="usual_signals")
 

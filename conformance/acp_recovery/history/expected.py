@@ -156,6 +156,17 @@ class Request:
         return [each.label for each in self.differences if each.kind == "missing"]
 
 
+def remembered_in(recovery: Recovery, turn: int) -> set[str]:
+    """Where a turn with no tool came back: in the replay, in the model's context, both or neither."""
+    labels = (Label("user", turn), Label("answer", turn))
+    requests = [request for later in recovery.turns for _, request in later.main_requests]
+    places = {
+        "replay": any(label in recovery.shown.markers for label in labels),
+        "context": any(label.begin in markers_in(request) for label in labels for request in requests),
+    }
+    return {place for place, remembered in places.items() if remembered}
+
+
 def markers_in(request: ModelAsked) -> list[str]:
     return [match[0] for part in request.parts for match in PATTERN.finditer(part.text)]
 

@@ -38,5 +38,7 @@ def run_preflight(pool: WorkerPool[S], scenarios: Sequence[S] | None = None) -> 
         first = replace(
             first, limits=[*first.limits, f"The preflight waited in vain for {hang.waiting_for}, and ran again."]
         )
-    # An agent that keeps sessions in its cache gets a cache in its sandbox, and that changes what the preflight shows.
-    return attempt(AgentFacts(stores_in_cache=True)) if first.facts.stores_in_cache and not first.problem else first
+    latest = first
+    while latest.to_try_next is not None:
+        latest = attempt(latest.to_try_next)
+    return latest

@@ -5,6 +5,7 @@ Finding and reading are safe while the agent runs. A fault needs it to have ende
 
 from pathlib import Path
 
+from acp_recovery.stores.records import CannotInject
 from acp_recovery.stores.search import marked_files
 from acp_recovery.stores.sqlite import SqliteStore
 from acp_recovery.stores.store import Store
@@ -15,10 +16,16 @@ STORE_KINDS: list[type[Store]] = [SqliteStore, TextStore]
 
 
 def find_stores(root: Path) -> list[Store]:
-    """Each store under `root` that holds a message, in a fixed order. A plain-text log is not a store."""
+    """Each store under `root` that holds a message, in a fixed order. A plain-text log is not a store.
+
+    Raises CannotInject if one expands past the limit, since a fault in the others would leave that copy whole.
+    """
     stores: list[Store] = []
     marked = {path for path, _ in marked_files(root)}
     for kind in STORE_KINDS:
         stores += kind.find(root, marked)
         marked -= {path for store in stores for path in (store.path, *store.side_files)}
+    for store in stores:
+        if store.problem and not store.entries:
+            raise CannotInject(f"{store.name} {store.problem}")
     return sorted((store for store in stores if store.entries), key=lambda store: store.path)

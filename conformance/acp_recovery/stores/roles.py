@@ -10,7 +10,7 @@ from acp_recovery.scenario.markers import Label
 from acp_recovery.stores import files, find_stores
 from acp_recovery.stores.sqlite import is_database
 from acp_recovery.stores.store import Store
-from acp_recovery.stores.text import shape_of
+from acp_recovery.stores.text_file import TextFile
 from acp_recovery.stores.written import Written
 
 _SETTINGS_SUFFIXES = (".toml", ".yaml", ".yml", ".ini", ".xml")
@@ -94,4 +94,4 @@ class Roles:
         if is_database(path) or path.suffix in _SETTINGS_SUFFIXES:
             return True
         content = files.read(path)
-        return 0 < len(content) <= _SMALL_BYTES or shape_of(files.as_text(content)) is not None
+        return 0 < len(content) <= _SMALL_BYTES or TextFile(content).shape is not None

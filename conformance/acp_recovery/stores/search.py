@@ -1,4 +1,4 @@
-"""Finds the files that have markers in their bytes."""
+"""Finds the files that have markers in their bytes, as they are or expanded."""
 
 import re
 import time
@@ -7,7 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from acp_recovery.scenario.markers import PATTERN, Label, labels_in
-from acp_recovery.stores import files
+from acp_recovery.stores import archives, files
+from acp_recovery.stores.sqlite import compressed_cells
 
 _MARKER = re.compile(PATTERN.pattern.encode())
 # File times are coarse: a file this fresh could change again and keep its time stamp.
@@ -15,7 +16,17 @@ _SETTLED_SECONDS = 2
 
 
 def _scan(path: str) -> frozenset[Label]:
-    return frozenset(labels_in(b" ".join({match[0] for match in _MARKER.finditer(files.read(path))}).decode()))
+    markers = {match[0] for plain in _readable(path) for match in _MARKER.finditer(plain)}
+    return frozenset(labels_in(b" ".join(markers).decode()))
+
+
+def _readable(path: str) -> Iterator[bytes]:
+    content = files.read(path)
+    try:
+        yield archives.expanded(content)
+        yield from compressed_cells(path, content)
+    except archives.TooLarge as refusal:
+        yield refusal.start
 
 
 @lru_cache(maxsize=65_536)

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -9,11 +10,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from acp_recovery.scenario.markers import PATTERN
-from acp_recovery.stores import files
+from acp_recovery.stores import archives, files
 from acp_recovery.stores.records import CannotInject, Entry, Json, NotApplicable
 from acp_recovery.stores.store import Copy, Edits, Store
 
 _HEADER = b"SQLite format 3\0"
+_LOG_HEADER = b"\x37\x7f\x06"
 SIDE_SUFFIXES = ("-wal", "-shm", "-journal")
 _SHADOW_SUFFIXES = ("content", "data", "idx", "docsize", "config", "segments", "segdir", "stat")
 
@@ -71,17 +73,54 @@ def _tables(connection: sqlite3.Connection) -> Iterator[_Table]:
         )
 
 
-def _marked_rows(connection: sqlite3.Connection) -> dict[_Row, dict[str, str]]:
-    rows = {}
+def _marked_cells(connection: sqlite3.Connection) -> Iterator[tuple[_Row, str, str]]:
+    """The row, column and text of each cell with a marker. Raises TooLarge once the cells expand past the limit."""
+    room = archives.MAX_EXPANDED_BYTES
     for table in _tables(connection):
         selected = ", ".join(map(_quoted, table.key + table.columns))
         for values in connection.execute(f"SELECT {selected} FROM {_quoted(table.name)}"):
-            cells = zip(table.columns, values[len(table.key) :], strict=True)
-            texts = {column: files.as_text(cell) if isinstance(cell, bytes) else cell for column, cell in cells}
-            marked = {column: text for column, text in texts.items() if isinstance(text, str) and PATTERN.search(text)}
-            if marked:
-                rows[_Row(table, values[: len(table.key)])] = marked
-    return rows
+            for column, cell in zip(table.columns, values[len(table.key) :], strict=True):
+                if isinstance(cell, bytes) and archives.codec_of(cell):
+                    cell = archives.expanded(cell, room)
+                    room -= len(cell)
+                text = files.as_text(cell) if isinstance(cell, bytes) else cell
+                if isinstance(text, str) and PATTERN.search(text):
+                    yield _Row(table, values[: len(table.key)]), column, text
+
+
+def _marked_rows(connection: sqlite3.Connection) -> dict[_Row, dict[str, str]]:
+    rows: dict[_Row, dict[str, str]] = defaultdict(dict)
+    for row, column, text in _marked_cells(connection):
+        rows[row][column] = text
+    return dict(rows)
+
+
+@contextmanager
+def _copy_of(path: str | Path) -> Iterator[tuple[sqlite3.Connection, Path]]:
+    with TemporaryDirectory(prefix="acp-recovery-") as folder:
+        for suffix in ("", "-wal", "-journal"):
+            if content := files.read(f"{path}{suffix}"):
+                Path(folder, f"store{suffix}").write_bytes(content)
+        copy = Path(folder, "store")
+        with closing(sqlite3.connect(copy, isolation_level=None)) as connection:
+            connection.text_factory = files.as_text
+            connection.execute("PRAGMA synchronous = OFF")
+            yield connection, copy
+
+
+def compressed_cells(path: str, content: bytes) -> Iterator[bytes]:
+    """The marked cells of a database or its log, if some may be compressed. A search of its bytes misses those."""
+    if content.startswith((_HEADER, _LOG_HEADER)) and any(codec.start.search(content) for codec in archives.CODECS):
+        with suppress(sqlite3.Error), _copy_of(path.removesuffix("-wal")) as (connection, _):
+            yield from (files.as_bytes(text) for _, _, text in _marked_cells(connection))
+
+
+def _stored(text: str | None, old: object) -> bytes | None:
+    """The text as a cell, compressed as the old cell was."""
+    if text is None:
+        return None
+    codec = archives.codec_of(old) if isinstance(old, bytes) else None
+    return codec.compress(files.as_bytes(text)) if codec else files.as_bytes(text)
 
 
 def _edit(connection: sqlite3.Connection, row: _Row, old: Json, values: list[Json]) -> None:
@@ -101,7 +140,10 @@ def _edit(connection: sqlite3.Connection, row: _Row, old: Json, values: list[Jso
         settings = ", ".join(
             f"{name} = CASE typeof({name}) WHEN 'blob' THEN ? ELSE CAST(? AS TEXT) END" for name in map(_quoted, new)
         )
-        cells = [None if text is None else files.as_bytes(text) for text in new.values() for _ in range(2)]
+        query = f"SELECT {', '.join(map(_quoted, new))} FROM {table} WHERE {row.condition}"
+        # A cascade from an earlier edit may have removed the row.
+        before = connection.execute(query, row.key).fetchone() or [None] * len(new)
+        cells = [cell for cell in map(_stored, new.values(), before) for _ in range(2)]
         connection.execute(f"UPDATE OR ABORT {table} SET {settings} WHERE {row.condition}", [*cells, *row.key])
 
 
@@ -113,11 +155,17 @@ class SqliteStore(Store):
         self.side_files = [path.with_name(path.name + suffix) for suffix in SIDE_SUFFIXES]
         self._rows: dict[Entry, _Row] = {}
         if all(files.may_touch(root, side) for side in self.side_files if os.path.lexists(side)):
-            with suppress(sqlite3.Error), self._copy() as (connection, _):
-                for row, cells in _marked_rows(connection).items():
-                    where = f"table {row.table.name}, row {', '.join(map(str, row.key))}"
-                    self._rows[Entry((path, row.table.name), where, cells)] = row
+            try:
+                self._read()
+            except archives.TooLarge:
+                self.problem = archives.TOO_LARGE
         self.entries = list(self._rows)
+
+    def _read(self) -> None:
+        with suppress(sqlite3.Error), _copy_of(self.path) as (connection, _):
+            for row, cells in _marked_rows(connection).items():
+                where = f"table {row.table.name}, row {', '.join(map(str, row.key))}"
+                self._rows[Entry((self.path, row.table.name), where, cells)] = row
 
     @classmethod
     def find(cls, root: Path, marked: set[Path]) -> Iterator[Store]:
@@ -125,20 +173,8 @@ class SqliteStore(Store):
         mains = {Path(str(path).removesuffix(suffix)) for path in marked for suffix in ("", *SIDE_SUFFIXES)}
         return (cls(root, path) for path in mains if is_database(path))
 
-    @contextmanager
-    def _copy(self) -> Iterator[tuple[sqlite3.Connection, Path]]:
-        with TemporaryDirectory(prefix="acp-recovery-") as folder:
-            for suffix in ("", "-wal", "-journal"):
-                if content := files.read(f"{self.path}{suffix}"):
-                    Path(folder, f"store{suffix}").write_bytes(content)
-            copy = Path(folder, "store")
-            with closing(sqlite3.connect(copy, isolation_level=None)) as connection:
-                connection.text_factory = files.as_text
-                connection.execute("PRAGMA synchronous = OFF")
-                yield connection, copy
-
     def changed_copy(self, edits: Edits) -> Copy:
-        with self._copy() as (connection, copy):
+        with _copy_of(self.path) as (connection, copy):
             try:
                 for statement in ("PRAGMA foreign_keys = ON", "PRAGMA secure_delete = ON", "BEGIN"):
                     connection.execute(statement)

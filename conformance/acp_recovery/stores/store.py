@@ -26,13 +26,17 @@ class Copy:
 
 
 class Store(ABC):
-    """A file under the sandbox's `root` that holds messages. `entries` has its parts that hold a marker."""
+    """A file under the sandbox's `root` that holds messages. `entries` has its parts that hold a marker.
+
+    `problem` says why some of it cannot be read.
+    """
 
     def __init__(self, root: Path, path: Path, shape: Shape) -> None:
         self.root, self.path, self.shape = root, path, shape
         self.name = printable(str(path.relative_to(root)))
         self.entries: list[Entry] = []
         self.side_files: list[Path] = []
+        self.problem = ""
 
     @classmethod
     @abstractmethod

@@ -18,12 +18,15 @@ from acp_recovery.stores.records import (
     records_in,
 )
 from acp_recovery.stores.store import Store
-from acp_recovery.stores.text import split_lines
+from acp_recovery.stores.text_file import TextFile, split_lines
 from acp_recovery.stores.writes import Writes
 from acp_recovery.text import quoted
 
 _SHOWN = 30
-_ACTIONS: dict[TearKind, str] = {
+OVERWRITTEN = "a file that is written over in place"
+NO_NEWLINE = "the last record has no newline to lose"
+ALL_SAFE = "each of its files is replaced atomically or is a database"
+ACTIONS: dict[TearKind, str] = {
     "half": "kept only the first half of {}",
     "no-newline": "removed the newline after {}",
     "nuls": "overwrote the second half of {} with NULs",
@@ -33,7 +36,11 @@ _ACTIONS: dict[TearKind, str] = {
 @dataclass(frozen=True)
 class _Log:
     name: str
-    lines: list[str]
+    file: TextFile
+
+    @property
+    def lines(self) -> list[str]:
+        return self.file.pieces
 
     @property
     def records(self) -> list[int]:
@@ -57,23 +64,26 @@ class _Log:
 
 def _logs(root: Path, writes: Writes) -> list[_Log]:
     names = [name for name in writes.files("appended") if files.may_touch(root, root / name)]
-    logs = [_Log(name, split_lines(files.as_text(files.read(root / name)))) for name in names]
+    logs = [_Log(name, TextFile(files.read(root / name))) for name in names]
     return [log for log in logs if log.records]
 
 
-def _replace_end(root: Path, writes: Writes, log: _Log, index: int, end: bytes, action: str) -> Change:
-    files.write(root, root / log.name, files.as_bytes("".join(log.lines[:index])) + end)
+def _end_at(root: Path, writes: Writes, log: _Log, record: int, kind: TearKind | None, action: str) -> Change:
+    """End the file ahead of the write that stored this record, or with `kind` inside it."""
+    index, kept, write = log.file.write_of(record)
+    end = torn(write, kind) if kind else b""
+    files.write(root, root / log.name, kept + end)
     writes.forget_content(log.name)
-    if end:
+    if end and not log.file.codec:
         writes.torn_lines[log.name] = index, files.as_text(end)
     where = f"line {index + 1}" if index == log.records[-1] else f"lines {index + 1} to {len(log.lines)}"
-    before, after = around_difference("".join(log.lines[index:]), files.as_text(end))
+    left = "".join(TextFile(kept + end).pieces[index:]) if log.file.codec else files.as_text(end)
+    before, after = around_difference("".join(log.lines[index:]), left)
     return Change(printable(log.name), "json-lines", where, action, log.lost_from(index), before, after)
 
 
-def _torn(text: str, kind: TearKind) -> bytes:
-    """What a torn write leaves of a text. It works on bytes, because a crash can split a character."""
-    content = files.as_bytes(text)
+def torn(content: bytes, kind: TearKind) -> bytes:
+    """What is left of a write that is torn. It works on bytes, because a crash can split a character."""
     half = content[: len(content) // 2]
     return {"half": half, "no-newline": content.rstrip(b"\r\n"), "nuls": half.ljust(len(content), b"\0")}[kind]
 
@@ -88,14 +98,14 @@ def tear(root: Path, writes: Writes, kind: TearKind) -> list[Change]:
     overwritten = _overwritten(latest, writes)
     for log in logs:
         last = log.records[-1]
-        if kind != "no-newline" or log.lines[last].endswith("\n"):
-            action = _ACTIONS[kind].format("the last record")
-            changes.append(_replace_end(root, writes, log, last, _torn(log.lines[last], kind), action))
+        if kind != "no-newline" or (log.lines[last].endswith("\n") and not log.file.codec):
+            action = ACTIONS[kind].format("the last compressed write" if log.file.codec else "the last record")
+            changes.append(_end_at(root, writes, log, last, kind, action))
     if overwritten is not None:
         changes += _tear_whole(overwritten, writes, kind)
     if not changes and (logs or overwritten):
-        raise NotApplicable("the last record has no newline to lose")
-    return changes or _nothing_to_tear(latest, writes, "each of its files is replaced atomically or is a database")
+        raise NotApplicable(NO_NEWLINE)
+    return changes or _nothing_to_tear(latest, writes, ALL_SAFE)
 
 
 def _overwritten(latest: list[Store], writes: Writes) -> Store | None:
@@ -116,17 +126,15 @@ def _newest(store: Store) -> tuple[int, int, bool]:
 
 
 def _tear_whole(store: Store, writes: Writes, kind: TearKind) -> Iterator[Change]:
-    text = files.as_text(files.read(store.path))
-    if (left := _torn(text, kind)) != files.as_bytes(text):
+    file = TextFile(content := files.read(store.path))
+    if (left := torn(content, kind)) != content and not (file.codec and kind == "no-newline"):
         files.write(store.root, store.path, left)
         writes.forget_content(store.name)
         # Only the newest record was being written. A file that is replaced atomically would have kept the others.
         records = [labels_of(value) for entry in store.entries for _, value in records_in(entry.value)]
         held = max(reversed(records), key=lambda labels: max(label.turn % SECOND_TRY for label in labels), default=[])
-        action = _ACTIONS[kind].format("a file that is written over in place")
-        yield Change(
-            store.name, store.shape, "the whole file", action, held, *around_difference(text, files.as_text(left))
-        )
+        texts = around_difference(file.text, TextFile(left).text)
+        yield Change(store.name, store.shape, "the whole file", ACTIONS[kind].format(OVERWRITTEN), held, *texts)
 
 
 def _nothing_to_tear(latest: list[Store], writes: Writes, reason: str) -> list[Change]:
@@ -142,13 +150,13 @@ def _was_seen(store: Store, writes: Writes) -> bool:
 
 def glued_records(root: Path, writes: Writes) -> Iterator[StoreSeen]:
     """Each torn line that the agent has since written another message onto. Each is told once."""
-    for name, (index, torn) in list(writes.torn_lines.items()):
+    for name, (index, left) in list(writes.torn_lines.items()):
         line = "".join(split_lines(files.as_text(files.read(root / name)))[index : index + 1])
-        added = line.removeprefix(torn) if line.startswith(torn) else ""
+        added = line.removeprefix(left) if line.startswith(left) else ""
         if turns := sorted({label.turn for label in labels_in(added)}):
             del writes.torn_lines[name]
             where = f"line {index + 1} of {printable(name)}"
-            joint = quoted(printable(torn[-_SHOWN:] + added[:_SHOWN]))
+            joint = quoted(printable(left[-_SHOWN:] + added[:_SHOWN]))
             yield StoreSeen(text=f"The agent glued its next record to the torn {where}: {joint}.", turns=turns)
 
 
@@ -159,7 +167,6 @@ def cut(root: Path, writes: Writes, keep: int, inside: bool) -> list[Change]:
         return _nothing_to_tear(_latest(root), writes, "none of its files grows by appending")
     if not 0 <= keep < len(log.records):
         raise NotApplicable(f"the store has {len(log.records)} records, so there is none to cut after {keep}")
-    index = log.records[keep]
-    end = _torn(log.lines[index], "half") if inside else b""
-    action = f"cut the file {'inside' if inside else 'ahead of'} record {keep + 1}"
-    return [_replace_end(root, writes, log, index, end, action)]
+    record = f"{'the write of ' * bool(log.file.codec)}record {keep + 1}"
+    action = f"cut the file {'inside' if inside else 'ahead of'} {record}"
+    return [_end_at(root, writes, log, log.records[keep], "half" if inside else None, action)]

@@ -11,8 +11,8 @@ from acp_recovery.stores import files
 from acp_recovery.stores.records import NotApplicable, around_difference, printable
 from acp_recovery.stores.roles import Roles
 from acp_recovery.stores.sqlite import SIDE_SUFFIXES, is_database
-from acp_recovery.stores.store import Copy
-from acp_recovery.stores.text import shape_of, split_lines
+from acp_recovery.stores.store import Copy, Store
+from acp_recovery.stores.text_file import TextFile
 
 _ACTIONS: dict[FileDamageKind, str] = {
     "emptied": "emptied {}",
@@ -34,7 +34,7 @@ def damage_metadata(
     changes = []
     for name, held in roles.metadata(spared):
         path = roles.root / name
-        shape: Shape = "sqlite" if is_database(path) else shape_of(files.as_text(files.read(path))) or "text"
+        shape: Shape = "sqlite" if is_database(path) else TextFile(files.read(path)).shape or "text"
         # A database's journal keeps a crash from emptying it or cutting it short.
         if (only is not None and file_pattern(name) not in only) or (
             shape == "sqlite" and kind in ("emptied", "cut-short")
@@ -59,20 +59,20 @@ def damage_metadata(
 def damage_header(roles: Roles, kind: FileDamageKind) -> list[Change]:
     changes = []
     for store in (store for store in roles.transcript() if store.shape == "json-lines"):
-        first, *rest = split_lines(files.as_text(files.read(store.path)))
-        if not PATTERN.search(first):
-            header = files.as_bytes(first.rstrip("\r\n"))
+        file = TextFile(files.read(store.path))
+        if not PATTERN.search(file.pieces[0]):
+            header = files.as_bytes(file.pieces[0].rstrip("\r\n"))
             left = _left(header, kind)
-            files.write(store.root, store.path, (b"" if left is None else left + b"\n") + files.as_bytes("".join(rest)))
+            files.write(store.root, store.path, file.edited({0: [] if left is None else [files.as_text(left)]}))
             changes.append(_change(store.name, store.shape, "line 1", kind, (), header, left))
     if not changes:
         raise NotApplicable("no file of the session's own starts with a line that holds no message")
     return changes
 
 
-def damage_transcript(roles: Roles, kind: FileDamageKind) -> list[Change]:
+def damage_transcript(transcript: Iterable[Store], kind: FileDamageKind) -> list[Change]:
     changes = []
-    for store in roles.transcript():
+    for store in transcript:
         before = files.read(store.path)
         store.put_back(Copy(left := _left(before, kind)))
         changes.append(_change(store.name, store.shape, "the file", kind, store.labels, before, left))
@@ -95,6 +95,7 @@ def _put(root: Path, name: str, content: bytes | None) -> None:
 def _change(
     name: str, shape: Shape, what: str, kind: FileDamageKind, held: Iterable[Label], old: bytes, new: bytes | None
 ) -> Change:
-    before, after = ("", "") if shape == "sqlite" else around_difference(files.as_text(old), files.as_text(new or b""))
+    is_text = shape not in ("sqlite", "opaque")
+    before, after = around_difference(TextFile(old).text, TextFile(new or b"").text) if is_text else ("", "")
     where = "the whole file" if what == "the file" else what
     return Change(printable(name), shape, where, _ACTIONS[kind].format(what), sorted(held), before, after)

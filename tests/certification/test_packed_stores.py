@@ -1,0 +1,27 @@
+"""Correct agents whose stores are compressed or encrypted. tests/real runs the whole catalogue on them."""
+
+from dataclasses import replace
+
+import pytest
+
+from acp_recovery.history.events import Fault
+from variants.styles.agents import combined
+
+FAULTS = {
+    "gzip": ("body-missing",),
+    "zstd": ("body-truncated",),
+    "gzip-frames": ("torn-tail", "duplicate-result"),
+    "zstd-frames": ("torn-tail-nuls", "tail-lost"),
+    "gzip-stream": ("torn-tail", "body-null"),
+    "zstd-rows": ("body-missing",),
+    "encrypted": ("transcript-emptied",),
+    "encrypted-frames": ("torn-tail",),
+}
+
+
+@pytest.mark.parametrize("store", FAULTS)
+def test_a_fault_lands_in_the_store_and_is_survived(run_variant, store):
+    for result, history in run_variant(replace(combined(store), scenarios=FAULTS[store])):
+        assert (result.status, result.findings) == ("passed", []), result.reason
+        changed = [change.path for event in history.events if isinstance(event, Fault) for change in event.changes]
+        assert any(path.endswith((".packed", ".db")) for path in changed)
