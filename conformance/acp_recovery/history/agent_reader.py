@@ -108,7 +108,9 @@ class AgentReader:
                 held |= {label for turn in self.session_turns[event.session] for label in _labels_of(turn)}
             self.view.damage.append((at, held))
             self.view.file_faults += [(at, event)] if event.of else []
-            self.view.truncated_away |= held if event.kind == "cut" or event.of == "transcript" else set()
+            # The library behind an opaque store may drop a torn end and tell the agent nothing.
+            is_opaque = any(change.shape == "opaque" for change in event.changes)
+            self.view.truncated_away |= held if event.kind == "cut" or event.of == "transcript" or is_opaque else set()
         elif event.kind == "project-moved":
             self.view.moved_at = min(self.view.moved_at, at)
         elif event.kind in ("disk-full", "disk-freed"):
