@@ -97,6 +97,7 @@ class Subject(ABC, Generic[S]):
     transport: TransportName = "stdio"
     isolate = True  # its scenarios share nothing
     one_at_a_time = False
+    has_services = False
 
     def __init__(self, config: Config, say: Callable[[str], None]) -> None:
         if sys.platform == "win32":

@@ -1,5 +1,6 @@
 """The agent's processes and the connections to them, and the faults that end either."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -31,7 +32,7 @@ _RELEASE = metadata.version("acp-recovery")
 
 @dataclass(frozen=True)
 class Launch:
-    """What every start of the agent has in common."""
+    """What every start of the agent has in common. The processes of the `spared` sessions outlive it."""
 
     target: Target
     facts: AgentFacts
@@ -39,6 +40,7 @@ class Launch:
     variables: dict[str, str]
     start: Start
     model_port: int
+    spared: Collection[int] = ()
 
 
 @dataclass
@@ -136,7 +138,7 @@ class AgentController:
         while self.instances:
             await self.remove_instance()
         await self.transport.release()
-        kill_leftovers(self.launch.sandbox.root)
+        kill_leftovers(self.launch.sandbox.root, self.launch.spared)
         self.script.end_turn()
 
     async def remove_instance(self) -> None:

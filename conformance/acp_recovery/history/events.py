@@ -27,8 +27,21 @@ NEW_MINUTE = "A new minute began between the session's creation and its load."
 Shape = Literal["json-lines", "json-document", "file-per-record", "sqlite", "text", "opaque"]
 # A tool call's update that comes ahead of the call, or for a call that never comes.
 StrayUpdate = Literal["early", "alone"]
-# Who kept a scenario from going on, where that is known.
-Culprit = Literal["agent", "machine"]
+# Who kept a scenario from going on, where that is known. "service" and "store" are those tables of the profile.
+Culprit = Literal["agent", "machine", "service", "store"]
+# Where the records of a profile's [store] are: in a service, or in files that the suite can or cannot read itself.
+Place = Literal["service", "files", "opaque"]
+
+
+class Export(Struct, frozen=True):
+    """What is known of a profile's [store].
+
+    It is `beside_files` if files of the sandbox hold messages too. If its lines are `rows`, they must stay JSON.
+    """
+
+    place: Place
+    beside_files: bool
+    rows: bool
 
 
 class AgentFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -54,6 +67,7 @@ class AgentFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     opaque_store: bool = False
     stray_updates: frozenset[StrayUpdate] = frozenset()
     usual_notices: frozenset[str] = field(default=frozenset(), name="usual_signals")
+    export: Export | None = None
 
 
 class Header(Struct, frozen=True, kw_only=True):
@@ -258,6 +272,13 @@ class StoreSeen(BaseEvent, frozen=True, tag="store-seen"):
     turns: list[int]
 
 
+class ExportTested(BaseEvent, frozen=True, tag="export-tested"):
+    """The end of the preflight's test of a profile's [store]. With a `problem`, its records cannot be damaged."""
+
+    export: Export | None = None
+    problem: str = ""
+
+
 class WriteRefused(BaseEvent, frozen=True, tag="write-refused"):
     """The program tried to change `paths` outside the sandbox. One is empty if it is not known.
 
@@ -348,6 +369,7 @@ Event = (
     | Narrowed
     | Measured
     | StoreSeen
+    | ExportTested
     | WriteRefused
     | TimedOut
     | Control

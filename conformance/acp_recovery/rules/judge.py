@@ -97,6 +97,7 @@ class Judgement:
             load_seconds=measured.seconds if measured else None,
             load_peak_bytes=measured.peak_bytes if measured else None,
             needs_machine=ending is not None and ending.culprit == "machine",
+            unjudged=ending is not None and ending.culprit in ("service", "store"),
             agent_starts=history.starts,
             seconds=history.events[-1].t if history.events else 0.0,
         )
