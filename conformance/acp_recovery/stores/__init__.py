@@ -6,13 +6,14 @@ Finding and reading are safe while the agent runs. A fault needs it to have ende
 from pathlib import Path
 
 from acp_recovery.stores.records import CannotInject
+from acp_recovery.stores.rows import RowStore
 from acp_recovery.stores.search import marked_files
 from acp_recovery.stores.sqlite import SqliteStore
 from acp_recovery.stores.store import Store
 from acp_recovery.stores.text import TextStore
 
 # In the order in which they may take a file.
-STORE_KINDS: list[type[Store]] = [SqliteStore, TextStore]
+STORE_KINDS: list[type[Store]] = [RowStore, SqliteStore, TextStore]
 
 
 def find_stores(root: Path) -> list[Store]:
