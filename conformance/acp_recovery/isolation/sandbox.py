@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Protocol
 
 from acp_recovery.isolation.mounts import MountedDisk
+from acp_recovery.isolation.ordinary_user import owns
+from acp_recovery.isolation.shared_memory import remove_shared_memory
 from acp_recovery.isolation.system_tmp import SYSTEM_TMP, NewEntries
 
 DISK_BYTES = 2 * 1024**3
@@ -46,6 +48,9 @@ class Sandbox:
         self._empty()
         for folder in (self.home, self.cwd, self.tmp, self.elsewhere):
             folder.mkdir(mode=0o700)
+        self.write(files)
+
+    def write(self, files: Mapping[str, str]) -> None:
         for name, text in files.items():
             path = self.home / name
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -107,10 +112,11 @@ def model_variables(model_url: str) -> dict[str, str]:
 
 
 def remove_run_folder(folder: Path) -> None:
-    """Remove a worker's folder or the shared one, with what belongs to it in /tmp."""
+    """Remove a worker's folder or the shared one, with what belongs to it in /tmp and in shared memory."""
+    remove_shared_memory(folder)
     for entry in NewEntries(folder).listed():
         with suppress(OSError):
-            if entry.parent == SYSTEM_TMP and entry.lstat().st_uid == os.geteuid():
+            if entry.parent == SYSTEM_TMP and owns(entry.lstat().st_uid):
                 remove_tree(entry)
     with suppress(OSError):
         if _tmp_link(folder).readlink().is_relative_to(folder):

@@ -16,11 +16,12 @@ from typing import Any, NoReturn
 from msgspec.structs import replace
 
 from acp_recovery.isolation.context import WorkerContext
-from acp_recovery.isolation.killing import kill_leftovers, tag_descendants
+from acp_recovery.isolation.killing import kill_leftovers, process_tree, tag_descendants
 from acp_recovery.isolation.launcher import Isolation, Launcher
 from acp_recovery.isolation.mounts import unmount_disk
 from acp_recovery.isolation.namespaces import enter_namespaces
 from acp_recovery.isolation.sandbox import DISK_BYTES, Sandbox, remove_run_folder
+from acp_recovery.isolation.shared_memory import note_shared_memory
 from acp_recovery.isolation.system_tmp import NewEntries
 from acp_recovery.isolation.writable import Writable
 from acp_recovery.run.executor import Executor
@@ -38,6 +39,7 @@ def main(root: Path) -> NoReturn:
         status = 1
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        note_shared_memory(root, process_tree(os.getpid()))
         kill_leftovers(root)
         if sys.platform == "linux":
             with suppress(OSError):
@@ -51,7 +53,7 @@ async def _serve(connection: Connection, root: Path) -> None:
     subject, shared = connection.recv()
     tag_descendants(root)
     network = subject.config.network or bool(subject.config.url)
-    namespaces = enter_namespaces(network=network)
+    namespaces = enter_namespaces(network=network, services=subject.has_services)
     # Agents inherit these, so one cannot fill the machine's disk with one file, or with a core dump.
     for limit, most in ((resource.RLIMIT_FSIZE, DISK_BYTES), (resource.RLIMIT_CORE, 0)):
         soft, hard = resource.getrlimit(limit)
