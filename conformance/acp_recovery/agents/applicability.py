@@ -12,6 +12,7 @@ from acp_recovery.scenario import steps
 from acp_recovery.scenario.steps import Scenario
 
 NO_TOOL = "The test tool never ran in this agent. `acp-recovery doctor` says what to put in the profile."
+IN_SERVICE = "The messages are in a service, whose files and disk are the server's to keep whole, not the agent's."
 
 
 def obstacle(scenario: Scenario, target: Target, facts: AgentFacts, *, fills_disk: bool) -> Abandon | None:
@@ -56,6 +57,9 @@ def _reasons_to_skip(
     moves = any(recovery.cwd == "moved" for recovery in recoveries)
     if target.url and (scenario.needs_process or needs_files or moves or set(faults) & set(get_args(ProcessFault))):
         yield "It needs the agent's process or files, which --url does not give."
+    only_in_service = facts.export is not None and facts.export.place == "service" and not facts.export.beside_files
+    if only_in_service and any(map(_needs_message_files, actions)):
+        yield IN_SERVICE
     if steps.Upgrade in kinds and not target.previous:
         yield "It needs --previous."
     if not facts.capabilities.resume and not all(recovery.replay for recovery in recoveries):
@@ -90,6 +94,12 @@ def _needs_script(turn: steps.Turn) -> bool:
         turn.answer or turn.result or turn.largest or turn.plan or turn.subagent or "huge-image" in turn.attach
     )
     return bool(turn.at not in (None, "mid-request") or scripted_texts or parallel or turn.repeat > 20)
+
+
+def _needs_message_files(action: steps.Action) -> bool:
+    if isinstance(action, steps.DamageFiles):
+        return action.of != "metadata"
+    return isinstance(action, steps.Tear | steps.Cut) or (isinstance(action, steps.Turn) and action.disk_full)
 
 
 def _adds_server(action: steps.Action) -> bool:

@@ -17,7 +17,7 @@ from acp_recovery.config.options import Config
 from acp_recovery.config.paths import resolve_command
 from acp_recovery.config.profile import OwnTool, Profile, WebSocket, load_profile
 from acp_recovery.config.target import Target
-from acp_recovery.config.variables import VARIABLES, variable_problems
+from acp_recovery.config.variables import variable_problems
 from acp_recovery.errors import UsageError
 from acp_recovery.faults import TransportName
 
@@ -44,10 +44,12 @@ def target_of(config: Config, say: Callable[[str], None]) -> Target:
         folder = Path(base) if base else Path.cwd()
         return resolve_command(words, base=folder, search_path=folders, installable=bool(profile.install))
 
+    if not config.url:
+        profile = profile.with_helper_commands(lambda words: resolved(words, None))
     return Target(
         profile=profile,
         command=[] if config.url else resolved(_command(profile, listens), profile.launch_dir),
-        previous=[] if config.previous is None else resolved(_previous(config.previous, listens), None),
+        previous=[] if config.previous is None else resolved(_previous(config.previous, profile, listens), None),
         search_path=folders,
         passed={name: _passed(name) for name in config.pass_env},
         url=config.url or "",
@@ -81,14 +83,14 @@ def _command(profile: Profile, listens: bool) -> Sequence[str]:
     return command
 
 
-def _previous(text: str, listens: bool) -> list[str]:
+def _previous(text: str, profile: Profile, listens: bool) -> list[str]:
     try:
         words = shlex.split(text)
     except ValueError as error:
         raise UsageError(f"--previous is not a command: {error}.") from None
     if not words:
         raise UsageError("--previous is empty. Give the command that starts the last release.")
-    for _, problem in variable_problems([], words, (*VARIABLES, "port") if listens else VARIABLES):
+    for _, problem in variable_problems([], words, (*profile.variables, "port") if listens else profile.variables):
         raise UsageError(f"In --previous, {problem}")
     return words
 

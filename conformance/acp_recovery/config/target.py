@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from acp_recovery.config.profile import Profile
 from acp_recovery.config.secrets import evident_secrets, secrets_in_command, secrets_in_text, secrets_in_variables
+from acp_recovery.config.services import Service, StoreCommands
 from acp_recovery.faults import TransportName
 
 
@@ -32,6 +33,15 @@ class Target(Struct, frozen=True, kw_only=True):
         return self.transport != "stdio"
 
     @property
+    def services(self) -> tuple[Service, ...]:
+        """An agent that is already running has its own, and its store is never touched."""
+        return () if self.url else self.profile.service
+
+    @property
+    def store(self) -> StoreCommands | None:
+        return None if self.url else self.profile.store
+
+    @property
     def headers(self) -> dict[str, str]:
         return self.profile.ws.headers if self.profile.ws else {}
 
@@ -41,6 +51,7 @@ class Target(Struct, frozen=True, kw_only=True):
         profile, query = self.profile, urlsplit(self.url).query
         secrets = [query, *(value for _, value in parse_qsl(query)), *evident_secrets(self.url)]
         secrets += secrets_in_command([*profile.command, *(profile.ws.command if profile.ws else ())])
+        secrets += [secret for words in profile.helper_commands for secret in secrets_in_command(words)]
         secrets += secrets_in_variables(profile.env) + secrets_in_text("\n".join(profile.files.values()))
         for value in self.headers.values():
             secrets += [value, *(re.split(r"[ =]", part.strip(), maxsplit=1)[-1] for part in value.split(";"))]
