@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from acp_recovery.agents.runner import Progress
+from acp_recovery.config.target import Target
 from acp_recovery.history.events import Event, Started
 from acp_recovery.history.recorder import Recorder
 from acp_recovery.isolation.sandbox import Sandbox, remove_tree
@@ -23,6 +24,11 @@ class _Checkpoint:
     folder: Path
     progress: Progress
     events: list[Event]
+
+
+def can_be_copied(target: Target) -> bool:
+    """Whether a copy of the sandbox may hold all of the agent's state. It lacks what a service has."""
+    return not (target.services or target.store)
 
 
 def opening(actions: Sequence[steps.Action]) -> int:

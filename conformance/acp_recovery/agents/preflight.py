@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from acp_recovery.agents.diagnosis import diagnose, initialize_response
+from acp_recovery.agents.export_proof import NOT_EXPORTED
 from acp_recovery.agents.rollback import was_rolled_back
 from acp_recovery.config.target import Target
 from acp_recovery.history import events as ev
@@ -32,13 +33,14 @@ _TURNS_IN_A_STORE = 3
 # With this many modules to compile at each start, it pays to compile all of them once, into the cache.
 _MANY_MODULES = 25
 _DOCTOR = "`acp-recovery doctor` shows what the suite can reach."
+_USE_STORE = " If the store is a database server, give a profile [[service]] and [store]."
 _NO_STORE = (
     "No file under the agent's HOME or working directory holds the conversation, so there is no record to damage."
-)
+) + _USE_STORE
 _NOT_THE_STORE = (
     "The conversation came back after the files that hold it were removed, so those are logs and not the store. "
     "The store may be outside the agent's HOME and working directory."
-)
+) + _USE_STORE
 _UNREADABLE = "The suite reads JSON Lines, JSON and SQLite, plain or in gzip or zstd, and the store is none of those."
 _OPAQUE = (
     "So no single record can be damaged. To reach level damage, add [store] to a profile, with commands that turn the "
@@ -55,6 +57,8 @@ _UNPROVEN = "The store could not be put to the test, because an undamaged sessio
 def read_preflight(history: ev.History, target: Target, cache: Path, *, unconfined: bool) -> Preflight:
     view = AgentView(history)
     facts = _facts(view, cache)
+    if failure := helper_failure(view):
+        return Preflight(history, facts, failure.reason)
     if (problem := diagnose(view, facts, target)) is None:
         refusal = ev.refusal_in(view.events)
         if unconfined and not target.url and not _store_found(view, facts):
@@ -65,6 +69,11 @@ def read_preflight(history: ev.History, target: Target, cache: Path, *, unconfin
         return Preflight(history, facts, "", limits, to_try_next=_to_try_next(view, facts, target))
     hint = f" {_DOCTOR}" if problem.milestone in ("model", "turn") else ""
     return Preflight(history, facts, f"{problem.advice}{hint}\n{problem.evidence}".strip())
+
+
+def helper_failure(view: AgentView) -> ev.Abandoned | None:
+    """How a command under [[service]] or [store] failed, if one did."""
+    return next((e for e in view.events if isinstance(e, ev.Abandoned) and e.culprit in ("service", "store")), None)
 
 
 def _facts(view: AgentView, cache: Path) -> ev.AgentFacts:
@@ -78,6 +87,11 @@ def _facts(view: AgentView, cache: Path) -> ev.AgentFacts:
         )
     in_cache = any(on_disk(cache, Label(kind, LAST_TURN)) for kind in ("user", "answer"))
     store_problem, store_in_sandbox = _store_test(view)
+    tested = next((event for event in view.events if isinstance(event, ev.ExportTested)), ev.ExportTested())
+    if tested.export and store_problem in (_NO_STORE, _NOT_THE_STORE):
+        store_problem = NOT_EXPORTED
+    store_problem = tested.problem or store_problem
+    export = None if store_problem else tested.export
     return ev.AgentFacts(
         capabilities=read_capabilities(dig(initialize_response(view), "result")),
         dialect=asked[-1].dialect if asked else "",
@@ -91,10 +105,11 @@ def _facts(view: AgentView, cache: Path) -> ev.AgentFacts:
         stores_in_cache=view.header.facts.stores_in_cache or in_cache,
         compiles_python=any(isinstance(e, ev.WriteRefused) and e.compiled >= _MANY_MODULES for e in view.events),
         store_problem=store_problem,
-        opaque_store=view.header.facts.opaque_store and store_in_sandbox,
+        opaque_store=export.place == "opaque" if export else view.header.facts.opaque_store and store_in_sandbox,
         stray_updates=view.stray_updates,
-        store_in_sandbox=store_in_sandbox,
+        store_in_sandbox=store_in_sandbox and not tested.export,
         usual_notices=frozenset(usual),
+        export=export,
     )
 
 
@@ -134,6 +149,8 @@ def _to_try_next(view: AgentView, facts: ev.AgentFacts, target: Target) -> ev.Ag
     # Such an agent gets a cache in its sandbox, and that changes what the preflight shows.
     if facts.stores_in_cache and not assumed.stores_in_cache:
         return ev.AgentFacts(stores_in_cache=True)
+    if target.store or any(isinstance(event, ev.ExportTested) for event in view.events):
+        return None
     if facts.store_problem not in ("", _UNPROVEN) and not assumed.opaque_store and target.model == "scripted":
         return replace(assumed, opaque_store=True, store_problem=facts.store_problem)
     return None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from acp_recovery.agents.commands import Commands
 from acp_recovery.agents.controller import AgentController
+from acp_recovery.agents.export import ExportedStore
 from acp_recovery.agents.session_methods import SessionMethods
 from acp_recovery.agents.sessions import Sessions
 from acp_recovery.agents.settings import change_settings
@@ -30,8 +31,10 @@ class Progress:
 
 
 class Runner:
-    def __init__(self, controller: AgentController, progress: Progress, job: Job[steps.Scenario]) -> None:
-        self._controller, self._progress, self._job = controller, progress, job
+    def __init__(
+        self, controller: AgentController, progress: Progress, job: Job[steps.Scenario], store: ExportedStore | None
+    ) -> None:
+        self._controller, self._progress, self._job, self._store = controller, progress, job, store
         self._sessions = Sessions(controller, progress.session_ids, progress.used_sessions)
         self._turns = TurnPlayer(controller, self._sessions, job)
         self._commands, self._methods = Commands(controller, self._sessions), SessionMethods(controller, self._sessions)
@@ -102,12 +105,15 @@ class Runner:
         if isinstance(fault, steps.Tear) and (written := self._opaque_files) is not None:
             inject_opaque_tear(fault, self._root, written, progress.writes, recorder)
         elif not isinstance(fault, steps.DamageFiles):
-            inject_store_fault(fault, self._root, progress.turns, progress.writes, recorder)
+            await inject_store_fault(fault, progress.turns, progress.writes, self._controller, self._store)
         elif progress.written is not None and (session := progress.session_ids.get(fault.session)):
-            inject_file_fault(fault, session, progress.written, self._job.only_files, self._controller)
-        for change in (
-            change for each in recorder.events[first:] if isinstance(each, Fault) for change in each.changes
-        ):
+            only = self._job.only_files
+            await inject_file_fault(fault, session, progress.written, only, self._controller, self._store)
+        faults = [event for event in recorder.events[first:] if isinstance(event, Fault)]
+        # An import may have written any file.
+        for name in progress.writes.ways if self._store else ():
+            progress.writes.forget_content(name)
+        for change in (change for each in faults for change in each.changes):
             progress.writes.forget_content(change.path)
         if isinstance(fault, steps.Cut | steps.DamageFiles):
             # The rules judge a session that does not come back, and the others still have to be tried.

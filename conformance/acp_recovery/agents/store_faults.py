@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
+from acp_recovery.agents.applicability import IN_SERVICE
 from acp_recovery.agents.controller import AgentController
+from acp_recovery.agents.export import ExportedStore
+from acp_recovery.agents.export_faults import cut_export, damage_with_export, files_behind
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.events import Change
@@ -14,7 +18,7 @@ from acp_recovery.scenario.steps import SECOND_TRY, Cut, Damage, DamageFiles, Te
 from acp_recovery.scenario.texts import LINK_NAME
 from acp_recovery.stores import files, find_stores
 from acp_recovery.stores.damage import damage
-from acp_recovery.stores.opaque import own_files, tear_opaque
+from acp_recovery.stores.opaque import OpaqueFile, own_files, tear_opaque
 from acp_recovery.stores.records import CannotInject, NotApplicable, printable
 from acp_recovery.stores.roles import Roles
 from acp_recovery.stores.store import Copy
@@ -37,21 +41,32 @@ def _abandoning() -> Iterator[None]:
         raise Abandon(f"{ev.DID_NOT_LAND}: {reason}.") from None
 
 
-def inject_store_fault(
-    fault: Damage | Tear | Cut, root: Path, turns: Sequence[Turn], writes: Writes, recorder: Recorder
+async def inject_store_fault(
+    fault: Damage | Tear | Cut,
+    turns: Sequence[Turn],
+    writes: Writes,
+    controller: AgentController,
+    store: ExportedStore | None,
 ) -> None:
+    root, recorder, export = controller.launch.sandbox.root, controller.recorder, controller.launch.facts.export
     with _abandoning():
         match fault:
             case Damage():
                 targets = _targets(fault, turns, recorder.events)
                 partner = targets[0]._replace(kind="result" if fault.of == "call" else "call")
-                changes = damage(root, fault.kind, targets, apart_from=partner if fault.alone else None)
+                harm = partial(damage, root, fault.kind, targets, apart_from=partner if fault.alone else None)
+                doubles = fault.kind == "duplicated"
+                changes = await damage_with_export(store, root, harm, doubles=doubles) if store else harm()
             case Tear():
                 changes = tear(root, writes, fault.kind)
+            case Cut() if store and controller.launch.facts.opaque_store:
+                changes = await cut_export(store, root, writes, fault)
             case Cut():
                 changes = cut(root, writes, fault.keep, fault.inside)
     if not changes and isinstance(fault, Damage):
         raise Abandon(f"{ev.DID_NOT_LAND}: no record in the store holds the message that it aims at.")
+    if not changes and export and export.place == "service" and not _files_hold_turn(root, len(turns)):
+        raise Abandon(IN_SERVICE, "skipped")
     if not changes:
         raise Abandon(_WRITES_UNSEEN)
     recorder.add(ev.Fault, kind=fault.__struct_config__.tag, changes=changes)
@@ -76,8 +91,13 @@ def _view(recorder: Recorder) -> AgentView:
     return AgentView(ev.History(ev.Header(scenario=""), recorder.events))
 
 
-def inject_file_fault(
-    fault: DamageFiles, session: str, written: Written, only: frozenset[str] | None, controller: AgentController
+async def inject_file_fault(
+    fault: DamageFiles,
+    session: str,
+    written: Written,
+    only: frozenset[str] | None,
+    controller: AgentController,
+    store: ExportedStore | None,
 ) -> None:
     """Damage files of the session with this id. Of its metadata, `only` can choose some files, or none."""
     if fault.of == "metadata" and only == frozenset():
@@ -85,15 +105,20 @@ def inject_file_fault(
     sandbox, recorder = controller.launch.sandbox, controller.recorder
     written.look(sandbox.root)
     turns = _view(recorder).session_of_turn
+    # They hold messages that the suite cannot read, so they would pass for metadata.
+    exported = await files_behind(store, sandbox.root) if store and controller.launch.facts.opaque_store else set()
     roles = Roles(sandbox.root, session, turns, written)
     with _abandoning():
         if fault.of == "metadata":
             # The profile's files point the agent at the scripted model.
             given = (sandbox.home / name for name in controller.launch.target.profile.files)
             spared = {str(path.relative_to(sandbox.root)) for path in given} | {f"{sandbox.cwd.name}/{LINK_NAME}"}
-            changes = damage_metadata(roles, fault.kind, spared=spared, only=only)
+            changes = damage_metadata(roles, fault.kind, spared=spared | exported, only=only)
         elif fault.of == "header":
             changes = damage_header(roles, fault.kind)
+        elif exported:
+            own = (name for name in sorted(exported) if set(map(turns.get, written.turns.get(name, ()))) == {session})
+            changes = damage_transcript([OpaqueFile(sandbox.root, name) for name in own], fault.kind)
         elif controller.launch.facts.opaque_store:
             changes = damage_transcript(own_files(sandbox.root, written, session, turns), fault.kind)
         else:
@@ -101,9 +126,12 @@ def inject_file_fault(
     recorder.add(ev.Fault, kind=fault.kind, changes=changes, of=fault.of, session=session)
 
 
-def wipe_stores(root: Path, recorder: Recorder) -> None:
-    """Remove all that looks like a store. If the conversation comes back all the same, those files were logs."""
-    changes = []
+def wipe_stores(root: Path, recorder: Recorder, exported: Sequence[Change] = ()) -> None:
+    """Remove all that looks like a store. If the conversation comes back all the same, those files were logs.
+
+    `exported` has what was removed through [store].
+    """
+    changes = [*exported]
     for store in [] if note_unreadable(root, recorder) else find_stores(root):
         store.put_back(Copy(None))
         changes.append(Change(store.name, store.shape, "all", "removed", sorted(store.labels), "", ""))
@@ -121,6 +149,10 @@ def note_unreadable(root: Path, recorder: Recorder, suspects: Sequence[str] = ()
     if text:
         recorder.add(ev.StoreSeen, text=f"The file {text}.", turns=[])
     return bool(text)
+
+
+def _files_hold_turn(root: Path, turn: int) -> bool:
+    return any(label.turn % SECOND_TRY == turn for store in find_stores(root) for label in store.labels)
 
 
 def _targets(fault: Damage, turns: Sequence[Turn], events: Sequence[ev.Event]) -> list[Label]:

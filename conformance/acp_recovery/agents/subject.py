@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from acp_recovery.agents.applicability import needs_store
+from acp_recovery.agents.checkpoints import can_be_copied
 from acp_recovery.agents.environment import AgentEnvironment
 from acp_recovery.agents.preflight import PREFLIGHT, PREFLIGHT_TIMEOUT, read_preflight
 from acp_recovery.config.options import Config
@@ -29,7 +30,7 @@ class AgentSubject(Subject[Scenario]):
         self.profile_name, self.packages = config.agent or "", target.profile.install
         self.secrets = [*config.secrets, *target.secrets]
         self.isolate, self.one_at_a_time = target.isolate, bool(target.profile.model_port)
-        self.transport = target.transport
+        self.transport, self.has_services = target.transport, bool(target.services)
 
     @staticmethod
     def choose(config: Config) -> Chosen[Scenario]:
@@ -57,7 +58,8 @@ class AgentSubject(Subject[Scenario]):
 
     def preflight_job(self, scenarios: Sequence[Scenario] | None, assumed: AgentFacts) -> Job[Scenario]:
         actions = [action for scenario in scenarios or () for action in scenario.actions()]
-        wanted = scenarios is None or len(scenarios) >= _WORTH_COPYING or needs_store(actions)
+        wanted = scenarios is None or needs_store(actions)
+        wanted = wanted or (len(scenarios or ()) >= _WORTH_COPYING and can_be_copied(self.target))
         job, timeout = self.job(PREFLIGHT, assumed), self.config.timeout or PREFLIGHT_TIMEOUT
         return replace(job, timeout=timeout, preflight=True, test_store=wanted and not self.target.url)
 

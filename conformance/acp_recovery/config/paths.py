@@ -29,6 +29,13 @@ def resolve_command(command: Sequence[str], *, base: Path, search_path: str, ins
     return [_find_program(program, base, search_path, installable), *(_absolute(word, base) for word in arguments)]
 
 
+def anchored(command: Sequence[str], base: Path) -> list[str]:
+    """The command with its relative paths made absolute, as seen from `base`. A bare program is left for PATH."""
+    program, *arguments = command
+    program = str(base / expand_user(program)) if os.sep in program else program
+    return [program, *(_absolute(word, base) for word in arguments)]
+
+
 def find_writable(folder: str) -> Path:
     path = Path(os.path.realpath(expand_user(folder)))
     if not folder or not os.path.isdir(path):

@@ -10,7 +10,8 @@ from msgspec import Meta, Struct, structs
 
 from acp_recovery import bundled
 from acp_recovery.config.install import Install
-from acp_recovery.config.paths import expand_user, find_profile
+from acp_recovery.config.paths import anchored, expand_user, find_profile
+from acp_recovery.config.services import Rewrite, Service, StoreCommands, port_variables, service_problems
 from acp_recovery.config.variables import VARIABLES, env_problems, uses, variable_problems
 from acp_recovery.errors import UsageError
 from acp_recovery.text import quoted
@@ -53,6 +54,22 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     auth_method: str | None = None
     ws: WebSocket | None = None
     model_port: Annotated[int, Meta(ge=1, le=65535)] | None = None
+    service: tuple[Service, ...] = ()
+    store: StoreCommands | None = None
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The names that have a value throughout the profile."""
+        return (*VARIABLES, *port_variables(self.service))
+
+    @property
+    def helper_commands(self) -> list[tuple[str, ...]]:
+        """The commands under [[service]] and [store]."""
+        return [words for table in (*self.service, self.store) if table for words in table.commands.values()]
+
+    def with_helper_commands(self, rewrite: Rewrite) -> "Profile":
+        services = tuple(each.rewritten(rewrite) for each in self.service)
+        return structs.replace(self, service=services, store=self.store and self.store.rewritten(rewrite))
 
 
 def load_profile(name_or_path: str | None, command: Sequence[str] = (), passed: Collection[str] = ()) -> Profile:
@@ -70,6 +87,7 @@ def load_profile(name_or_path: str | None, command: Sequence[str] = (), passed: 
     profile = structs.replace(profile, launch_dir=launch_dir, install=profile.install.relative_to(folder))
     for key, problem in _problems(profile, passed):
         raise key_error(str(path), key, problem)
+    profile = profile.with_helper_commands(lambda words: anchored(words, folder))
     if command:
         return _with_command(profile, tuple(command))
     if not (profile.command or profile.ws or profile.model_port):
@@ -80,7 +98,7 @@ def load_profile(name_or_path: str | None, command: Sequence[str] = (), passed: 
 
 def _with_command(profile: Profile, command: tuple[str, ...]) -> Profile:
     """The profile with `command` in place of both of its own, so that no other program is tested by mistake."""
-    for _, problem in variable_problems([], command, (*VARIABLES, "port")):
+    for _, problem in variable_problems([], command, (*profile.variables, "port")):
         raise UsageError(f"In the agent's command, {problem}")
     if uses("port", command):
         return structs.replace(profile, command=(), ws=structs.replace(profile.ws or WebSocket(), command=command))
@@ -88,13 +106,13 @@ def _with_command(profile: Profile, command: tuple[str, ...]) -> Profile:
 
 
 def _problems(profile: Profile, passed: Collection[str]) -> Mistakes:
-    ws = profile.ws or WebSocket()
+    ws, variables = profile.ws or WebSocket(), profile.variables
     templates: list[tuple[KeyPath, object, tuple[str, ...]]] = [
-        (["command"], profile.command, VARIABLES),
-        (["files"], profile.files, VARIABLES),
-        (["ws", "command"], ws.command, (*VARIABLES, "port")),
-        (["ws", "path"], ws.path, VARIABLES),
-        (["ws", "headers"], ws.headers, (*VARIABLES, *passed)),
+        (["command"], profile.command, variables),
+        (["files"], profile.files, variables),
+        (["ws", "command"], ws.command, (*variables, "port")),
+        (["ws", "path"], ws.path, variables),
+        (["ws", "headers"], ws.headers, (*variables, *passed)),
     ]
     tables = [
         (["tool"], profile.tool, "script"),
@@ -103,10 +121,10 @@ def _problems(profile: Profile, passed: Collection[str]) -> Mistakes:
         (["plan"], profile.plan, "text"),
     ]
     tools = [(key, tool, variable) for key, tool, variable in tables if tool]
-    templates += [([*key, "arguments"], tool.arguments, (*VARIABLES, variable)) for key, tool, variable in tools]
+    templates += [([*key, "arguments"], tool.arguments, (*variables, variable)) for key, tool, variable in tools]
     for key, value, valid in templates:
         yield from variable_problems(key, value, valid)
-    yield from env_problems(profile.env, VARIABLES)
+    yield from env_problems(profile.env, variables)
     if ws.command and not uses("port", ws.command):
         yield ["ws", "command"], "it must use ${port}, the port on which the agent is to listen."
     for key, tool, variable in tools:
@@ -118,6 +136,7 @@ def _problems(profile: Profile, passed: Collection[str]) -> Mistakes:
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not re.fullmatch(r"[ -~\t]*", value):
             yield ["ws", "headers", name], "a header has a name with no spaces, and a value of ASCII on one line."
     yield from _file_problems(profile.files)
+    yield from service_problems(profile.service, profile.store, variables)
 
 
 def _file_problems(names: Collection[str]) -> Mistakes:

@@ -11,6 +11,7 @@ T = TypeVar("T")
 
 VARIABLES = ("model_url", "home", "cwd", "mcp_command", "mcp_args")
 _ONLY_IN = {"port": "ws.command", "script": "tool.arguments", "prompt": "subagent.arguments", "text": "plan.arguments"}
+_ONLY_IN |= {"folder": "store.export and store.import", "service_port": "a profile with a [[service]]"}
 # Either the escape `$${`, or `${name}`. An unclosed `${name` matches too, so that it can be refused.
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?P<name>[^}\n]*)(?P<closed>\})?")
 

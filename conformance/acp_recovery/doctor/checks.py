@@ -7,7 +7,7 @@ import msgspec
 import tomlkit
 
 from acp_recovery.agents.diagnosis import Milestone, diagnose, stray_advice
-from acp_recovery.agents.preflight import LAST_TURN, comes_back
+from acp_recovery.agents.preflight import LAST_TURN, comes_back, helper_failure
 from acp_recovery.config.target import Target
 from acp_recovery.doctor.tools import as_table, suggest_own_tools, suggest_shell, tools_offered
 from acp_recovery.history import events as ev
@@ -20,6 +20,7 @@ Answer = Literal["yes", "no", "-", "note"]
 
 _MILESTONES: tuple[Milestone, ...] = get_args(Milestone)
 _TITLES = ("Starts", "Speaks ACP", "Claims recovery", "Opens a session", "Calls the model", "Finishes a turn")
+_SERVICES = "Services run"
 _TOOL, _RETURN, _STORE = "Runs the test tool", "Brings a session back", "Store found"
 
 
@@ -33,9 +34,14 @@ class Check(NamedTuple):
 
 
 def checks_of(view: AgentView, facts: ev.AgentFacts, target: Target) -> list[Check]:
+    if (failure := helper_failure(view)) and failure.culprit == "service":
+        unreached = (Check(title, "-") for title in (*_TITLES, _TOOL, _RETURN, _STORE))
+        return [Check(_SERVICES, "no", advice=failure.reason), *unreached]
     problem = diagnose(view, facts, target)
     reached = len(_MILESTONES) if problem is None else _MILESTONES.index(problem.milestone)
-    checks = [_passed(milestone, facts, target) for milestone in _MILESTONES[:reached]]
+    names = [service.title for service in target.services]
+    checks = [Check(_SERVICES, "yes", listed(names))] if names else []
+    checks += [_passed(milestone, facts, target) for milestone in _MILESTONES[:reached]]
     if problem is None:
         checks += [_tool(view, facts, target), _return(view), _store(view, facts, target)]
         return [*checks, *_notes(view, facts, target)]
@@ -117,15 +123,20 @@ def _return(view: AgentView) -> Check:
 def _store(view: AgentView, facts: ev.AgentFacts, target: Target) -> Check:
     if target.url:
         return Check(_STORE, "-", "--url gives no files, so store faults are skipped")
+    if failure := helper_failure(view):
+        return Check(_STORE, "no", advice=failure.reason)
     if not remembered_in(view.recoveries[0], LAST_TURN):
         return Check(_STORE, "-", "a session must come back first")
+    if facts.store_problem and not facts.opaque_store and (target.store or target.services):
+        return Check(_STORE, "no", advice=f"{facts.store_problem}\nUntil then store faults are inconclusive.")
     if facts.store_problem and not facts.opaque_store:
         advice = (
             f"{facts.store_problem}\nUnder [env] or [files], have the agent keep its sessions under ${{home}}. "
             "Until then store faults are inconclusive: run with --level restart."
         )
         return Check(_STORE, "no", advice=advice)
-    changes = [change for event in view.events if isinstance(event, ev.Fault) for change in event.changes]
+    tests = [event for event in view.events if isinstance(event, ev.Fault) and event.kind != "damage"]
+    changes = [change for test in tests for change in test.changes]
     changes.sort(key=lambda change: -len(change.held))
     found = listed([f"{change.path} ({change.shape})" for change in changes])
     if facts.store_problem:

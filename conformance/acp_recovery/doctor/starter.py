@@ -25,6 +25,7 @@ _HINTS = {
         '# Written under the throwaway HOME.\n# [files]\n# ".my-agent/config.toml" = \'base_url = "${model_url}/v1"\'\n'
     ),
 }
+_COMMANDS = ("command", "setup", "ready", "export", "import")
 _HEADERS_HINT = '# Headers may be secret, so none is written here.\n# [ws.headers]\n# Authorization = "Bearer ..."\n'
 
 
@@ -44,9 +45,8 @@ def write_starter(path: Path, target: Target, shell: OwnTool | None, secrets: Se
         fields.setdefault("ws", {}).pop("headers", None)
     if target.profile.launch_dir:
         fields["launch_dir"] = os.path.relpath(target.profile.launch_dir, path.absolute().parent)
-    for table in (fields, fields.get("ws", {})):
-        if "command" in table:
-            table["command"] = masked_command(table["command"], secrets)
+    for table in (fields, fields.get("ws", {}), fields.get("store", {}), *fields.get("service", ())):
+        table |= {key: masked_command(table[key], secrets) for key in _COMMANDS if key in table}
     hints = [hint for key, hint in _HINTS.items() if key not in fields] if not target.url else []
     hints += [_HEADERS_HINT] if target.url or target.headers else []
     text = "\n".join([_HEAD, tomlkit.dumps(_multiline(masked(fields, secrets))), *hints])

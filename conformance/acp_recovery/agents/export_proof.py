@@ -1,0 +1,169 @@
+"""The preflight's test of a store that a profile's service or [store] has a part in.
+
+An import that loses something would fail a correct agent, and an export of anything but the real store would pass a
+broken one. So the conversation must come back after an import as it was, and a damaged answer must not.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from acp_recovery.agents.controller import AgentController
+from acp_recovery.agents.export import ExportedStore, NotKept, Refused
+from acp_recovery.agents.export_faults import wipe
+from acp_recovery.agents.runner import Progress, Runner
+from acp_recovery.agents.store_faults import wipe_stores
+from acp_recovery.history import events as ev
+from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.expected import markers_in
+from acp_recovery.history.recorder import Abandon
+from acp_recovery.history.session_requests import Recovery
+from acp_recovery.isolation.sandbox import remove_tree
+from acp_recovery.scenario.markers import Label
+from acp_recovery.scenario.steps import Action, Damage, Stop, Turn
+from acp_recovery.stores import find_stores
+from acp_recovery.stores.dump import Dump
+
+NOT_EXPORTED = (
+    "The agent has its messages from somewhere that the suite did not damage, so the export under [store] is not the "
+    "whole store. It must write every copy that the agent reads, also one in a cache."
+)
+ALSO_IN_SERVICE = (
+    "An answer came back whole after it was damaged in the agent's files, so a service may have a copy. "
+    "Add [store] to the profile, with commands that export and import it."
+)
+_LOST_BY_IMPORT = (
+    "The session did not go on as before once the export under [store] was imported unchanged. Unless the agent fails "
+    "at any second load, the two commands lose something that it needs, such as an index, a counter or the order."
+)
+_SHARED = (
+    "The export under [store] still has the conversation in a new sandbox with new services, so scenarios would damage "
+    "each other's sessions. Have the agent, or its service, keep them under ${home}."
+)
+
+
+@dataclass
+class StoreProof:
+    """`renew` gives the store with new, empty services. `copy` is a free path for a copy of the sandbox."""
+
+    runner: Runner
+    controller: AgentController
+    progress: Progress
+    renew: Callable[[], Awaitable[ExportedStore]]
+    copy: Path
+
+    async def of_files(self) -> None:
+        """Test files beside a service. They may be the store, or the service may be what the agent reads."""
+        if await self._survives_damage():
+            self.controller.recorder.add(ev.ExportTested, problem=ALSO_IN_SERVICE)
+
+    async def of_export(self, store: ExportedStore) -> None:
+        """Record what the test showed, or nothing if the agent brings back no session in any case."""
+        if not _remembered(self._view().recoveries[0]):
+            return
+        recorder = self.controller.recorder
+        await self._perform(Stop())
+        await self._import_unchanged(store)
+        if not await self._goes_on_as_before():
+            recorder.add(ev.ExportTested, problem=_LOST_BY_IMPORT)
+            return
+        await self._perform(Stop())
+        whole, sandbox = await store.read_conversation(), self.controller.launch.sandbox
+        last = Label("answer", len(self.progress.turns))
+        in_files = {label for each in find_stores(sandbox.root) for label in each.labels}
+        try:
+            sandbox.save(self.copy)
+            is_part = not (last.end in whole.markers or last in in_files) or await self._survives_damage()
+            await self._wipe(store)
+            sandbox.restore(self.copy)
+        finally:
+            remove_tree(self.copy)
+        await store.replace(whole, whole)
+        place: ev.Place = "service" if await self._is_in_service(store) else "files" if last in in_files else "opaque"
+        export = ev.Export(place, beside_files=bool(in_files), rows=store.rows)
+        recorder.add(ev.ExportTested, export=export, problem=NOT_EXPORTED if is_part else "")
+
+    async def _import_unchanged(self, store: ExportedStore) -> None:
+        """On the way, find out if the import takes lines that are not JSON. If not, its lines are rows."""
+        whole = await store.read_conversation()
+        try:
+            await store.replace(whole.with_messages_cut(), whole)
+        except (Refused, NotKept):
+            store.rows = True
+        await store.replace(whole, whole)
+
+    async def _goes_on_as_before(self) -> bool:
+        await self._perform(Turn())
+        view = self._view()
+        first, later = view.recoveries[0], view.recoveries[-1]
+        shown = _replayed(first)
+        return (
+            later is not first
+            and any(turn.finished for turn in later.turns) >= any(turn.finished for turn in first.turns)
+            and [label for label in _replayed(later) if label in shown] == shown
+            and _remembered(later) >= _remembered(first)
+        )
+
+    async def _survives_damage(self) -> bool:
+        """Whether the end of the last answer comes back after it was cut off in each record that holds it."""
+        answer = Label("answer", len(self.progress.turns))
+        known = len(self._view().recoveries)
+        await self._perform(Damage(kind="truncated", of="answer", turn=answer.turn), Turn())
+        return any(_places_of(answer, recovery) for recovery in self._view().recoveries[known:])
+
+    async def _wipe(self, store: ExportedStore) -> None:
+        await self.controller.kill()
+        dump = await store.read()
+        await wipe(store, dump)
+        files = dump.labels_by_file().items()
+        changes = [ev.Change(f"{store.folder_name}/{n}", "json-lines", "all", "removed", of, "", "") for n, of in files]
+        wipe_stores(self.controller.launch.sandbox.root, self.controller.recorder, changes)
+        await self._perform(Turn())
+        await self.controller.kill()
+
+    async def _is_in_service(self, store: ExportedStore) -> bool:
+        """Whether the messages go with the services. If they do not, they must go with the sandbox."""
+        launch = self.controller.launch
+        if launch.target.services and not (await _read_if_any(store := await self.renew())).markers:
+            return True
+        store.empty_sandbox()
+        if (await _read_if_any(store)).markers:
+            raise Abandon(_SHARED, culprit="store")
+        return False
+
+    async def _perform(self, *actions: Action) -> None:
+        """A session that does not come back ends these steps, and not the test."""
+        try:
+            await self.runner.perform(actions, watch_writes=False)
+        except Abandon as ending:
+            if ending.culprit not in (None, "agent"):
+                raise
+
+    def _view(self) -> AgentView:
+        return AgentView(ev.History(ev.Header(scenario=""), self.controller.recorder.events))
+
+
+async def _read_if_any(store: ExportedStore) -> Dump:
+    """An export may fail where the agent has not yet made its tables."""
+    with suppress(Refused):
+        return await store.read()
+    return Dump({})
+
+
+def _replayed(recovery: Recovery) -> list[Label]:
+    calls = [call.marked for call in recovery.shown.calls.values() if call.marked]
+    return [label for label in (*recovery.shown.markers, *calls) if label.kind != "aside"]
+
+
+def _remembered(recovery: Recovery) -> set[str]:
+    """Where the last answer before it came back."""
+    return {place for turn in recovery.earlier[-1:] for place in _places_of(Label("answer", turn.number), recovery)}
+
+
+def _places_of(label: Label, recovery: Recovery) -> set[str]:
+    """Where the end of this message came back: in the replay, in the model's context, both or neither."""
+    seen = recovery.shown.markers.get(label)
+    requests = (request for turn in recovery.turns for _, request in turn.main_requests)
+    places = {"replay": seen and seen.ends, "context": any(label.end in markers_in(each) for each in requests)}
+    return {place for place, came in places.items() if came}
