@@ -64,6 +64,13 @@ def test_an_unknown_name_offers_the_nearest():
         ('ws.path = "acp"', "ws.path: expected string matching"),
         ("model_port = 70000", "model_port: expected integer <= 65535"),
         ('launch_dir = "absent"', 'absent" is not a folder.'),
+        ('env.A = "${service_port}"', '"${service_port}" has a value only in a profile with a [[service]].'),
+        ("service = [{command = []}]", "service[0].command: expected array of length >= 1"),
+        ('service = [{command = ["db", "${folder}"]}]', 'service[0].command[1]: "${folder}" has a value only in'),
+        ('service = [{command = ["db"], redy = ["a"]}]', 'service[0].redy: unknown key. Did you mean "ready"?'),
+        ('service = [{command = ["a"], name = "x"}, {command = ["b"], name = "x"}]', 'service[1].name: "x" is taken'),
+        ('store.export = ["dump", "${folder}"]', "store.import: this key is required."),
+        ('store = {export = ["dump"], import = ["put", "${folder}"]}', "store.export: it must use ${folder}"),
         ('install.nmp = ["a"]', 'install.nmp: unknown key. Did you mean "npm"?'),
         ('install.npm = ["--global"]', "install: '--global' is not a package."),
         ('install = {pip = ["a"], python = "three"}', "install: python must be a version"),
@@ -78,6 +85,19 @@ def test_paths_are_relative_to_the_profile(load, tmp_path):
     profile = load(COMMAND + 'launch_dir = "."\ninstall.pip = ["./agent", "other==1"]')
     assert profile.launch_dir == str(tmp_path)
     assert profile.install.pip == (str(tmp_path / "agent"), "other==1")
+
+
+def test_the_scripts_of_a_service_and_a_store_are_beside_the_profile(load, tmp_path):
+    (tmp_path / "db.conf").touch()
+    store = 'store = {export = ["./dump", "${folder}"], import = ["sh", "db.conf", "${folder}"]}'
+    profile = load(f'{COMMAND}service = [{{command = ["db", "--config=db.conf", "data"]}}]\n{store}')
+    assert profile.helper_commands == [
+        ("db", f"--config={tmp_path}/db.conf", "data"),
+        (f"{tmp_path}/dump", "${folder}"),
+        ("sh", f"{tmp_path}/db.conf", "${folder}"),
+    ]
+    with pytest.raises(UsageError, match='The program "db" is not on PATH'):
+        target_of(read_options("--agent", tmp_path / "mine.toml", "--", "sh", "${service_port}"), print)
 
 
 def test_a_command_is_needed_from_somewhere(load):

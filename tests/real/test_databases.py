@@ -1,0 +1,26 @@
+import pytest
+
+from certification.rig import applicable, assert_certified
+from isolation.machines import only, run_on
+from services.databases import PROGRAMS, example_options
+
+NEED_FILES = ("torn-tail", "tail-lost", "header-", "transcript-")
+NEED_MORE_OPTIONS = {"upgrade", "kill-in-subagent", "plan-then-restart"}
+# PostgreSQL has no NUL in a text.
+REFUSED = {"redis": set(), "postgres": {"nuls-in-middle"}}
+
+
+@pytest.mark.parametrize("database", PROGRAMS)
+def test_the_example_is_certified(cli, database):
+    ran = cli("run", *example_options(database))
+
+    expected = {name for name in applicable("stdio", 1) if not name.startswith(NEED_FILES)}
+    assert_certified(ran, expected - NEED_MORE_OPTIONS - REFUSED[database])
+
+
+@pytest.mark.parametrize("best", ["namespaces", "landlock", "seccomp", "nothing"])
+@pytest.mark.parametrize("database", PROGRAMS)
+def test_two_workers_on_each_kind_of_machine(tmp_path, database, best):
+    words = [*only("kill-during-tool", "body-missing"), "-n", "2", *example_options(database)]
+    ran = run_on(best, tmp_path, *words)
+    assert ran.statuses == {"kill-during-tool": "passed", "body-missing": "passed"}, ran.said
