@@ -33,7 +33,7 @@ def prefix(best, folder):
     """The words that go before a command, to run it where `best` is the best means of confinement."""
     words = [sys.executable, "-S", str(Path(__file__).with_name("restricted.py")), best, str(folder)]
     if subprocess.run([*words, "/bin/sh", "-c", ":"], check=False).returncode == 77:
-        pytest.skip("this machine allows no user namespace in which to arrange another")
+        pytest.skip("this machine or this user cannot arrange another machine")
     return words
 
 

@@ -18,7 +18,7 @@ def test_the_example_is_certified(cli, database):
     assert_certified(ran, expected - NEED_MORE_OPTIONS - REFUSED[database])
 
 
-@pytest.mark.parametrize("best", ["namespaces", "landlock", "seccomp", "nothing"])
+@pytest.mark.parametrize("best", ["namespaces", "landlock", "seccomp", "nothing", "container"])
 @pytest.mark.parametrize("database", PROGRAMS)
 def test_two_workers_on_each_kind_of_machine(tmp_path, database, best):
     words = [*only("kill-during-tool", "body-missing"), "-n", "2", *example_options(database)]

@@ -22,7 +22,7 @@ def shared_memory_of_size(size):
 
 
 @pytest.mark.parametrize(
-    ("best", "killed"), [("namespaces", "both"), ("landlock", "command"), ("landlock", "worker"), ("seccomp", "both")]
+    ("best", "killed"), [("namespaces", "both"), ("landlock", "command"), ("seccomp", "worker"), ("container", "both")]
 )
 def test_nothing_is_left_after_sigkill(tmp_path, best, killed):
     size = str(random.SystemRandom().randrange(10**5, 10**6))  # It tells this test's memory from that of others.

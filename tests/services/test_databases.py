@@ -22,6 +22,7 @@ def test_a_defect_breaks_exactly_its_rules(database, name):
     assert (result.status, {finding.rule for finding in result.findings}) == ("failed", DEFECTS[name].breaks)
 
 
-def test_postgres_for_an_ordinary_user_without_namespaces(tmp_path):
-    ran = run_on("landlock", tmp_path, *only("kill-after-turn"), *example_options("postgres"))
+@pytest.mark.parametrize("best", ["landlock", "container"])
+def test_postgres_without_namespaces_for_an_ordinary_user_and_for_root(tmp_path, best):
+    ran = run_on(best, tmp_path, *only("kill-after-turn"), *example_options("postgres"))
     assert ran.statuses == {"kill-after-turn": "passed"}, ran.said
