@@ -45,7 +45,7 @@ def target_of(config: Config, say: Callable[[str], None]) -> Target:
         return resolve_command(words, base=folder, search_path=folders, installable=bool(profile.install))
 
     if not config.url:
-        profile = profile.with_helper_commands(lambda words: resolved(words, None))
+        profile = profile.with_helper_commands(lambda words: [*resolved(words[:1], None), *words[1:]])
     return Target(
         profile=profile,
         command=[] if config.url else resolved(_command(profile, listens), profile.launch_dir),
