@@ -89,10 +89,11 @@ def test_paths_are_relative_to_the_profile(load, tmp_path):
 
 def test_the_scripts_of_a_service_and_a_store_are_beside_the_profile(load, tmp_path):
     (tmp_path / "db.conf").touch()
+    (tmp_path / "agent").touch()
     store = 'store = {export = ["./dump", "${folder}"], import = ["sh", "db.conf", "${folder}"]}'
-    profile = load(f'{COMMAND}service = [{{command = ["db", "--config=db.conf", "data"]}}]\n{store}')
+    profile = load(f'{COMMAND}service = [{{command = ["db", "--config=db.conf", "-U", "agent"]}}]\n{store}')
     assert profile.helper_commands == [
-        ("db", f"--config={tmp_path}/db.conf", "data"),
+        ("db", f"--config={tmp_path}/db.conf", "-U", "agent"),
         (f"{tmp_path}/dump", "${folder}"),
         ("sh", f"{tmp_path}/db.conf", "${folder}"),
     ]

@@ -55,9 +55,12 @@ def test_a_command_that_does_not_do_its_job_stops_the_run(toy_rig, mode, phrases
     assert [phrase for phrase in phrases if phrase not in problem] == [], problem
 
 
-@pytest.mark.parametrize(("mode", "phrase"), [("audits", "not the whole store"), ("no-ids", "lose something")])
-def test_an_export_of_the_wrong_records_neither_passes_nor_fails_the_agent(toy_rig, mode, phrase):
-    rig = toy_rig(mode)
+@pytest.mark.parametrize(
+    ("modes", "phrase"),
+    [("audits", "not the whole store"), ("audits only-json", "not the whole store"), ("no-ids", "lose something")],
+)
+def test_an_export_of_the_wrong_records_neither_passes_nor_fails_the_agent(toy_rig, modes, phrase):
+    rig = toy_rig(modes)
     result = rig.run("body-missing", rig.preflight(test_store=True).facts)
     assert result.status == "inconclusive"
     assert phrase in result.reason

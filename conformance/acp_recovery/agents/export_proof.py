@@ -106,10 +106,13 @@ class StoreProof:
         )
 
     async def _survives_damage(self) -> bool:
-        """Whether the end of the last answer comes back after it was cut off in each record that holds it."""
+        """Whether the end of the last answer comes back after it was taken from each record that holds it."""
         answer = Label("answer", len(self.progress.turns))
         known = len(self._view().recoveries)
-        await self._perform(Damage(kind="truncated", of="answer", turn=answer.turn), Turn())
+        for kind in ("truncated", "body-missing"):
+            await self._perform(Damage(kind=kind, of="answer", turn=answer.turn), Turn())
+            if self._view().damage:  # Otherwise the database refused it.
+                break
         return any(_places_of(answer, recovery) for recovery in self._view().recoveries[known:])
 
     async def _wipe(self, store: ExportedStore) -> None:

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from acp_recovery import bundled
@@ -31,9 +32,12 @@ def resolve_command(command: Sequence[str], *, base: Path, search_path: str, ins
 
 def anchored(command: Sequence[str], base: Path) -> list[str]:
     """The command with its relative paths made absolute, as seen from `base`. A bare program is left for PATH."""
-    program, *arguments = command
-    program = str(base / expand_user(program)) if os.sep in program else program
-    return [program, *(_absolute(word, base) for word in arguments)]
+    words = [str(base / expand_user(command[0])) if os.sep in command[0] else command[0]]
+    for before, word in pairwise(command):
+        # As in `psql -U agent`, beside a program of that name.
+        is_name = (before.startswith("-") or word.startswith("-")) and not {".", os.sep}.intersection(word)
+        words.append(word if is_name else _absolute(word, base))
+    return words
 
 
 def find_writable(folder: str) -> Path:

@@ -123,6 +123,8 @@ def _return(view: AgentView) -> Check:
 def _store(view: AgentView, facts: ev.AgentFacts, target: Target) -> Check:
     if target.url:
         return Check(_STORE, "-", "--url gives no files, so store faults are skipped")
+    if target.store and target.model == "own":
+        return Check(_STORE, "-", "only the scripted model's answers can be damaged, so [store] is not used")
     if failure := helper_failure(view):
         return Check(_STORE, "no", advice=failure.reason)
     if not remembered_in(view.recoveries[0], LAST_TURN):

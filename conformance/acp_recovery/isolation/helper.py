@@ -56,10 +56,13 @@ class Helper:
         """Wait for it to exit. If it does not, it is killed with all that it started."""
         exited = asyncio.ensure_future(asyncio.to_thread(self.popen.wait))
         exited.add_done_callback(lambda _: recorder.wake())
-        if not (ended := await recorder.within(seconds, exited.done)):
-            killing.kill(killing.process_tree(self.popen.pid))
-            await exited
-        return ended
+        try:
+            return await recorder.within(seconds, exited.done)
+        except Abandon as limit:
+            raise limit if limit.culprit else self.failure(f"was stopped. {limit.reason}") from None
+        finally:
+            if not exited.done():
+                killing.kill(killing.process_tree(self.popen.pid))
 
     async def finish(self, recorder: Recorder) -> None:
         """Wait for it to exit, with any status."""
