@@ -17,14 +17,14 @@ if "exits" in MODES:
     sys.exit("toy: bad configuration")
 if "daemon" in MODES and os.fork():
     sys.exit(0)
-if "never-listens" in MODES:
-    time.sleep(600)
 if "shares-memory" in MODES:
     libc = ctypes.CDLL(None)
     libc.shmat(libc.shmget(0, int(os.environ["TOY_BYTES"]), 0o600), None, 0)
     with open(f"/dev/shm/toy-{os.environ['TOY_BYTES']}-{port}", "w+b") as file:
         file.truncate(1)
         mapped = mmap.mmap(file.fileno(), 1)
+if "never-listens" in MODES:
+    time.sleep(600)
 
 lists, warming_up = {}, 3 * ("warms-up" in MODES)
 log = f"{os.environ['TOY_OUTSIDE'] if 'persists-outside' in MODES else folder}/appendonly.jsonl"

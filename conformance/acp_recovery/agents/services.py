@@ -3,6 +3,7 @@
 A service has a HOME of its own, outside the agent's sandbox. So no fault finds its files, and its disk is never full.
 """
 
+import asyncio
 import os
 import socket
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +23,12 @@ from acp_recovery.isolation.helper import Helper
 from acp_recovery.isolation.launcher import Start
 from acp_recovery.isolation.ports import accepts_connections, claim_port
 from acp_recovery.isolation.sandbox import Sandbox
-from acp_recovery.isolation.shared_memory import note_shared_memory, remove_shared_memory, track_shared_memory
+from acp_recovery.isolation.shared_memory import (
+    keep_noting_shared_memory,
+    note_shared_memory,
+    remove_shared_memory,
+    track_shared_memory,
+)
 from acp_recovery.text import quoted
 
 STOP_SECONDS = 2.0
@@ -125,6 +131,7 @@ class Services:
         self._profile, self._context = target.profile, context
         self._servers = [_Server(each, n, context.scratch, output) for n, each in enumerate(target.services, 1)]
         self._claims: Sequence[socket.socket] = ()
+        self._noting: asyncio.Task[None] | None = None
         if self._servers:
             track_shared_memory(context.scratch)
 
@@ -142,6 +149,8 @@ class Services:
 
     async def start(self, variables: dict[str, str], starter: Starter, recorder: Recorder) -> None:
         """Start each in turn, once the one before it is ready."""
+        if self._servers:
+            self._noting = asyncio.create_task(keep_noting_shared_memory(self._context.scratch))
         for server, port in zip(self._servers, self._ports, strict=True):
             try:
                 await server.set_up(port, variables, self._profile.files, starter, recorder)
@@ -166,8 +175,10 @@ class Services:
 
     async def stop(self, recorder: Recorder) -> None:
         """End them and all else that runs. SIGTERM comes first, so that each can give back its shared memory."""
-        if not self._servers:
+        if self._noting is None:
             return
+        self._noting.cancel()
+        self._noting = None
         note_shared_memory(self._context.scratch, killing.process_tree(os.getpid()))
         for server in reversed(self._servers):
             await server.stop(recorder)

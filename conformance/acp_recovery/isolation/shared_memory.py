@@ -3,6 +3,7 @@
 It is listed in the worker's folder, so that whoever removes that folder can remove it too. This needs Linux.
 """
 
+import asyncio
 import os
 import re
 import subprocess
@@ -16,6 +17,7 @@ import psutil
 from acp_recovery.isolation.writable import SHARED_MEMORY
 
 _BEFORE, _NOTED = "shared-memory-before", "shared-memory"
+_LOOK_SECONDS = 0.02
 _MAPPED = re.compile(rf"rw-s \S+ \S+ (\d+) +{SHARED_MEMORY}/([^/\n]+)$", re.MULTILINE)
 
 
@@ -35,6 +37,17 @@ class _Item(NamedTuple):
 def track_shared_memory(root: Path) -> None:
     """From now on, note what the processes of this worker make. What exists already is never removed."""
     _add(root / _BEFORE, _existing())
+
+
+async def keep_noting_shared_memory(root: Path) -> None:
+    """Note it as it is made. Under seccomp a service may crash as soon as its worker is killed, and leave no trace."""
+    looks: list[set[_Item]] = [set(), set()]
+    while True:
+        # A change is looked at twice, since a file is made a moment before it is mapped.
+        if (now := set(_existing())) != looks[0] or now != looks[1]:
+            note_shared_memory(root, psutil.Process().children(recursive=True))
+        looks = [looks[1], now]
+        await asyncio.sleep(_LOOK_SECONDS)
 
 
 def note_shared_memory(root: Path, processes: Collection[psutil.Process]) -> None:
