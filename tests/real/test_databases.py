@@ -2,7 +2,8 @@ import pytest
 
 from certification.rig import applicable, assert_certified
 from isolation.machines import only, run_on
-from services.databases import PROGRAMS, example_options
+from services.databases import PROGRAMS, ROOT, example_options
+from variants.styles.agents import combined
 
 NEED_FILES = ("torn-tail", "tail-lost", "header-", "transcript-")
 NEED_MORE_OPTIONS = {"upgrade", "kill-in-subagent", "plan-then-restart"}
@@ -16,6 +17,11 @@ def test_the_example_is_certified(cli, database):
 
     expected = {name for name in applicable("stdio", 1) if not name.startswith(NEED_FILES)}
     assert_certified(ran, expected - NEED_MORE_OPTIONS - REFUSED[database])
+
+
+def test_an_encrypted_store_is_certified_through_its_export(cli):
+    ran = cli("run", "--agent", ROOT / "fixtures/agents/encrypted.toml", "--", *combined("encrypted-frames").command)
+    assert (ran.status, ran.report["certified_level"]) == (0, "damage")
 
 
 @pytest.mark.parametrize("best", ["namespaces", "landlock", "seccomp", "nothing", "container"])

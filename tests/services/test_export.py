@@ -107,11 +107,22 @@ def test_store_without_a_service(tmp_path):
         facts = facts_of(rig)
         assert facts.export == ev.Export("opaque", beside_files=False, rows=False)
         assert (rig.run("body-truncated", facts).status, changed(rig)) == ("passed", ["exported"])
-        # Its one file is the transcript, although it shows no message.
+        # Its files are the transcript, although that shows no message, and the key.
         assert rig.run("metadata-gone", facts).status == "skipped"
         assert (rig.run("tail-lost", facts).status, changed(rig)) == ("passed", ["exported"])
         for scenario in ("transcript-gone", "torn-tail"):
             rig.run(scenario, facts)
             assert changed(rig) == ["home"]
         set_modes(tmp_path, "encrypted", "strict")
+        assert broken(rig.run("body-truncated", facts)).keys() == {"load-succeeds"}
+        set_modes(tmp_path, "encrypted", "logs")
+        assert facts_of(rig).export == ev.Export("opaque", beside_files=True, rows=False)
+
+
+def test_store_for_files_that_the_suite_can_read(tmp_path):
+    copy = {"export": 'cp ~/sessions/* "$0"', "import": 'cp "$0"/* ~/sessions'}
+    store = {verb: ["sh", "-c", script, "${folder}"] for verb, script in copy.items()}
+    with Rig(*toy_options(tmp_path, "in-files", service=None, store=store)) as rig:
+        facts = facts_of(rig)
+        assert facts.export == ev.Export("files", beside_files=True, rows=False)
         assert broken(rig.run("body-truncated", facts)).keys() == {"load-succeeds"}

@@ -61,10 +61,19 @@ class InBoth(InServer):
 
 
 class Encrypted(Agent):
-    """Its lines are JSON, and show no message."""
+    """Its lines are JSON, and show no message. It makes its key with its first session."""
+
+    def new(self, params):
+        if not os.path.exists(key := os.path.expanduser("~/key")):
+            with open(key, "w") as file:
+                file.write("secret")
+        return super().new(params)
 
     def store(self, session, message):
         super().store(session, {"cipher": json.dumps(message).encode().hex()})
+        if "logs" in MODES:
+            with open(os.path.expanduser("~/debug"), "a") as file:
+                print(json.dumps(message), file=file)
 
     def stored(self, session):
         try:

@@ -53,6 +53,8 @@ elif f"{verb}-idles" in MODES:
     pass
 elif "encrypted" not in MODES:
     export_rows() if verb == "export" else import_rows()
+elif not os.path.exists(os.path.expanduser("~/key")):
+    sys.exit("toy: no key")
 elif verb == "export":
     convert(sessions, folder, lambda line: bytes.fromhex(json.loads(line)["cipher"]).decode())
 else:

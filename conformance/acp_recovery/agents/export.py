@@ -1,5 +1,6 @@
 """Runs the commands under [store]. They get the agent's environment and confinement, and run while no agent does."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from acp_recovery.agents.controller import Launch
@@ -51,6 +52,12 @@ class ExportedStore:
         """The store as it is, whatever the export writes."""
         await self._run("export", Dump({}))
         return Dump.read(self._folder)
+
+    async def read_if_any(self) -> Dump:
+        """The store, or nothing if the export fails, as it may where the agent has not yet made its tables."""
+        with suppress(Refused):
+            return await self.read()
+        return Dump({})
 
     async def read_conversation(self) -> Dump:
         """The store after a conversation, and before any damage to it."""

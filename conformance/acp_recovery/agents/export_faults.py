@@ -1,6 +1,6 @@
 """Store faults for a profile with [store]."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -83,3 +83,15 @@ async def files_behind(store: ExportedStore, root: Path) -> set[str]:
     after = stamps()
     await store.replace(whole, whole)
     return {str(Path(path).relative_to(root)) for path, stamp in before.items() if after.get(path) != stamp}
+
+
+async def keys_among(names: Iterable[str], store: ExportedStore, root: Path) -> set[str]:
+    """The files without which the export cannot read the messages. No agent can be asked to survive their loss."""
+    whole, aside, keys = await store.read(), root / "set-aside", set()
+    for name in names:
+        (root / name).rename(aside)
+        try:
+            keys |= {name} if whole.markers - (await store.read_if_any()).markers else set()
+        finally:
+            aside.replace(root / name)
+    return keys

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from acp_recovery.agents.controller import AgentController
 from acp_recovery.agents.export import ExportedStore, NotKept, Refused
-from acp_recovery.agents.export_faults import wipe
+from acp_recovery.agents.export_faults import files_behind, wipe
 from acp_recovery.agents.runner import Progress, Runner
 from acp_recovery.agents.store_faults import wipe_stores
 from acp_recovery.history import events as ev
@@ -23,7 +23,7 @@ from acp_recovery.isolation.sandbox import remove_tree
 from acp_recovery.scenario.markers import Label
 from acp_recovery.scenario.steps import Action, Damage, Stop, Turn
 from acp_recovery.stores import find_stores
-from acp_recovery.stores.dump import Dump
+from acp_recovery.stores.records import CannotInject
 
 NOT_EXPORTED = (
     "The agent has its messages from somewhere that the suite did not damage, so the export under [store] is not the "
@@ -62,27 +62,31 @@ class StoreProof:
         """Record what the test showed, or nothing if the agent brings back no session in any case."""
         if not _remembered(self._view().recoveries[0]):
             return
-        recorder = self.controller.recorder
+        recorder, sandbox = self.controller.recorder, self.controller.launch.sandbox
         await self._perform(Stop())
+        # Before any export, which may leave a copy behind.
+        readable = _readable_files(sandbox.root)
+        transcripts = {name for name, labels in readable.items() if self._last_answer in labels}
         await self._import_unchanged(store)
         if not await self._goes_on_as_before():
             recorder.add(ev.ExportTested, problem=_LOST_BY_IMPORT)
             return
         await self._perform(Stop())
-        whole, sandbox = await store.read_conversation(), self.controller.launch.sandbox
-        last = Label("answer", len(self.progress.turns))
-        in_files = {label for each in find_stores(sandbox.root) for label in each.labels}
+        whole = await store.read_conversation()
         try:
             sandbox.save(self.copy)
-            is_part = not (last.end in whole.markers or last in in_files) or await self._survives_damage()
+            is_part = not (self._last_answer.end in whole.markers or transcripts) or await self._survives_damage()
             await self._wipe(store)
             sandbox.restore(self.copy)
         finally:
             remove_tree(self.copy)
         await store.replace(whole, whole)
-        place: ev.Place = "service" if await self._is_in_service(store) else "files" if last in in_files else "opaque"
-        export = ev.Export(place, beside_files=bool(in_files), rows=store.rows)
+        export = ev.Export(await self._place(store, transcripts), beside_files=bool(readable), rows=store.rows)
         recorder.add(ev.ExportTested, export=export, problem=NOT_EXPORTED if is_part else "")
+
+    @property
+    def _last_answer(self) -> Label:
+        return Label("answer", len(self.progress.turns))
 
     async def _import_unchanged(self, store: ExportedStore) -> None:
         """On the way, find out if the import takes lines that are not JSON. If not, its lines are rows."""
@@ -107,8 +111,7 @@ class StoreProof:
 
     async def _survives_damage(self) -> bool:
         """Whether the end of the last answer comes back after it was taken from each record that holds it."""
-        answer = Label("answer", len(self.progress.turns))
-        known = len(self._view().recoveries)
+        answer, known = self._last_answer, len(self._view().recoveries)
         for kind in ("truncated", "body-missing"):
             await self._perform(Damage(kind=kind, of="answer", turn=answer.turn), Turn())
             if self._view().damage:  # Otherwise the database refused it.
@@ -125,15 +128,21 @@ class StoreProof:
         await self._perform(Turn())
         await self.controller.kill()
 
-    async def _is_in_service(self, store: ExportedStore) -> bool:
-        """Whether the messages go with the services. If they do not, they must go with the sandbox."""
+    async def _place(self, store: ExportedStore, transcripts: set[str]) -> ev.Place:
+        """Where the messages are. They must go with the services, or else with the sandbox.
+
+        The `transcripts` that the suite can read are only logs, unless the import writes them.
+        """
         launch = self.controller.launch
-        if launch.target.services and not (await _read_if_any(store := await self.renew())).markers:
-            return True
+        if launch.target.services:
+            store = await self.renew()
+            if not (await store.read_if_any()).markers:
+                return "service"
+        written = await files_behind(store, launch.sandbox.root)
         store.empty_sandbox()
-        if (await _read_if_any(store)).markers:
+        if (await store.read_if_any()).markers:
             raise Abandon(_SHARED, culprit="store")
-        return False
+        return "files" if written & transcripts else "opaque"
 
     async def _perform(self, *actions: Action) -> None:
         """A session that does not come back ends these steps, and not the test."""
@@ -147,11 +156,11 @@ class StoreProof:
         return AgentView(ev.History(ev.Header(scenario=""), self.controller.recorder.events))
 
 
-async def _read_if_any(store: ExportedStore) -> Dump:
-    """An export may fail where the agent has not yet made its tables."""
-    with suppress(Refused):
-        return await store.read()
-    return Dump({})
+def _readable_files(root: Path) -> dict[str, set[Label]]:
+    """The messages in each. One that expands past the limit is left for the wipe to report."""
+    with suppress(CannotInject):
+        return {store.name: store.labels for store in find_stores(root)}
+    return {}
 
 
 def _replayed(recovery: Recovery) -> list[Label]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from acp_recovery.agents.applicability import IN_SERVICE
 from acp_recovery.agents.controller import AgentController
 from acp_recovery.agents.export import ExportedStore
-from acp_recovery.agents.export_faults import cut_export, damage_with_export, files_behind
+from acp_recovery.agents.export_faults import cut_export, damage_with_export, files_behind, keys_among
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.events import Change
@@ -113,7 +113,10 @@ async def inject_file_fault(
             # The profile's files point the agent at the scripted model.
             given = (sandbox.home / name for name in controller.launch.target.profile.files)
             spared = {str(path.relative_to(sandbox.root)) for path in given} | {f"{sandbox.cwd.name}/{LINK_NAME}"}
-            changes = damage_metadata(roles, fault.kind, spared=spared | exported, only=only)
+            spared |= exported
+            if store and (once := [name for name, _ in roles.metadata(spared) if len(written.turns[name]) == 1]):
+                spared |= await keys_among(once, store, sandbox.root)
+            changes = damage_metadata(roles, fault.kind, spared=spared, only=only)
         elif fault.of == "header":
             changes = damage_header(roles, fault.kind)
         elif exported:
