@@ -79,7 +79,7 @@ class _Server:
                 raise process.failure(f"{process.ending} as it started.{stay}")
             if monotonic() > deadline:
                 late = f"was not ready in {recorder.timeout:g} s. If it is only slow, raise --timeout."
-                raise process.failure(f"{late} {waits_for}\n")
+                raise Abandon(f"{process.failure(late).reason}\n{waits_for}", culprit="service")
         self._in_use, self._listened = process, not self._service.ready or accepts_connections(self._port)
 
     async def stop(self, recorder: Recorder) -> None:
@@ -106,7 +106,7 @@ class _Server:
         return self.death()
 
     def _lost(self, process: Helper, how: str) -> Abandon:
-        stay = " It must stay in the foreground." if process.status == 0 else ""
+        stay = " It must stay in the foreground." if process.status == 0 and accepts_connections(self._port) else ""
         return process.failure(f"{how} while the agent needed it, so the agent was not judged.{stay}")
 
     async def _why_not_ready(self, recorder: Recorder, seconds: float) -> str:

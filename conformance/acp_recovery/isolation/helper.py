@@ -14,7 +14,7 @@ from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.isolation import killing
 from acp_recovery.isolation.launcher import Start
 
-_TAIL_BYTES = 1500
+_TAIL_BYTES, _TAIL_LINES = 1500, 15
 
 
 class Helper:
@@ -46,7 +46,8 @@ class Helper:
     def describe_output(self) -> str:
         with self._output.open("rb") as file:
             file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-            tail = file.read(_TAIL_BYTES).decode(errors="replace").strip()
+            lines = file.read(_TAIL_BYTES).decode(errors="replace").strip().split("\n")
+        tail = "\n".join(lines[-_TAIL_LINES:])
         return tail and f" The end of its output:\n{tail}"
 
     def failure(self, what: str) -> Abandon:
