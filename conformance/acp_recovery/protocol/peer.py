@@ -68,11 +68,12 @@ class Peer:
             raise RpcError.from_json(response["error"])
         return response.get("result")
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run `work` in a task that belongs to this connection, as a request's handler does."""
         task = asyncio.create_task(work)
         self._handlers.add(task)
         task.add_done_callback(self._handlers.discard)
+        return task
 
     async def unless_silent(self, work: Awaitable[T], seconds: float) -> T:
         """Wait for `work`, but raise TimeoutError once nothing has been heard for `seconds`."""
@@ -127,5 +128,11 @@ class Peer:
             outcome = {"error": error.to_json()}
         except Exception as error:  # The other side waits for an answer, whatever went wrong here.
             outcome = {"error": RpcError(jsonrpc.INTERNAL_ERROR, f"{type(error).__name__}: {error}").to_json()}
+        try:
+            jsonrpc.encode(outcome)
+        except (TypeError, ValueError, RecursionError) as error:
+            # Checked ahead of `send`, which a subclass may have record the message.
+            reason = f"The answer could not be encoded: {type(error).__name__}: {str(error)!a}"
+            outcome = {"error": RpcError(jsonrpc.INTERNAL_ERROR, reason).to_json()}
         with suppress(ConnectionError):
             await self.send({"id": request["id"], **outcome})
