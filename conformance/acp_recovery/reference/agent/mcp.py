@@ -1,68 +1,17 @@
 """The session's stdio MCP servers. They start with the first turn, so a load waits for none of them."""
 
 import asyncio
-import os
 import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 
 from acp_recovery.protocol import jsonrpc
-from acp_recovery.protocol.channel import LineChannel
 from acp_recovery.protocol.jsonrpc import Json, RpcError, dig, objects
-from acp_recovery.protocol.peer import Peer
+from acp_recovery.reference.agent.mcp_client import McpClient, connect
 from acp_recovery.reference.agent.model import Tool
 from acp_recovery.reference.agent.params import Server
 from acp_recovery.reference.recovery import ToolCall
 
 START_SECONDS = 60
-_HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "acp-recovery", "version": "1"}}
-
-
-class McpClient(Peer):
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
-        assert process.stdout is not None
-        assert process.stdin is not None
-        super().__init__(LineChannel(process.stdout, process.stdin))
-        self._process, self._stdin = process, process.stdin
-        self._last_request: object = None
-        self._listening = asyncio.create_task(self.listen())
-
-    async def on_request(self, method: str, params: object) -> object:
-        return {} if method == "ping" else await super().on_request(method, params)
-
-    async def send(self, message: Json) -> None:
-        if message.get("method") == "tools/call":
-            self._last_request = message["id"]
-        await super().send(message)
-
-    async def list_tools(self) -> list[Json]:
-        await self.request("initialize", _HELLO)
-        await self.notify("notifications/initialized", {})
-        page = await self.request("tools/list", {})
-        tools = objects(dig(page, "tools"))
-        while cursor := dig(page, "nextCursor"):
-            page = await self.request("tools/list", {"cursor": cursor})
-            tools += objects(dig(page, "tools"))
-        return tools
-
-    async def call(self, name: str, arguments: Json) -> object:
-        try:
-            return await self.request("tools/call", {"name": name, "arguments": arguments})
-        except asyncio.CancelledError:
-            # Written without waiting: a server that has stopped reading must not hold up the cancellation.
-            notice = {"method": "notifications/cancelled", "params": {"requestId": self._last_request}}
-            self._stdin.write(jsonrpc.encode(notice) + b"\n")
-            raise
-
-    async def stop(self) -> None:
-        self._stdin.close()
-        for end in (self._process.terminate, self._process.kill):
-            with suppress(ProcessLookupError):
-                end()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._process.wait(), 1)
-                break
-        self._listening.cancel()
 
 
 class Toolbox:
@@ -102,19 +51,9 @@ class Toolbox:
         await asyncio.gather(*(client.stop() for client in clients))
 
     async def _start(self, server: Server) -> list[Tool]:
-        inherited = {name: value for name, value in os.environ.items() if name != "OPENAI_API_KEY"}
         try:
-            process = await asyncio.create_subprocess_exec(
-                server.command,
-                *server.args,
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                cwd=self._cwd,
-                env=inherited | {variable.name: variable.value for variable in server.env},
-                limit=jsonrpc.MAX_MESSAGE_BYTES,
-            )
-            self._clients.append(client := McpClient(process))
             async with asyncio.timeout(START_SECONDS):
+                self._clients.append(client := await connect(server, self._cwd))
                 return [self._offer(client, tool) for tool in await client.list_tools()]
         except (OSError, RpcError, ValueError) as error:
             cause = str(error) or f"no answer in {START_SECONDS} s"
