@@ -22,6 +22,11 @@ class ToolRoute:
     shell: OwnTool | None
     variables: dict[str, str]
 
+    @property
+    def command(self) -> list[str]:
+        """The command that runs the test tool, up to its note."""
+        return script_command(tool.__file__, self.port)
+
     def find(self, offered: Sequence[OfferedTool]) -> OfferedTool | None:
         if self.shell is not None:
             return find_own(self.shell, offered)
@@ -30,7 +35,7 @@ class ToolRoute:
     def arguments(self, offered: OfferedTool, note: str) -> Json:
         own: Json = {tool.ARGUMENT: note}
         if self.shell is not None:
-            script = shlex.join([*script_command(tool.__file__, self.port), note])
+            script = shlex.join([*self.command, note])
             own = fill(self.shell.arguments, self.variables | {"script": script})
         return _completed(offered, own)
 

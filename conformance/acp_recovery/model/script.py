@@ -52,7 +52,7 @@ class Script:
         self.turn: OpenTurn | None = None
         self.listed: set[str] = set()
         self.notes_tools = False
-        self._recorder, self._route, self._facts, self._profile = recorder, route, facts, profile
+        self._recorder, self.route, self._facts, self._profile = recorder, route, facts, profile
         self._failures = ModelFailures(recorder, route)
         self._noted_tools: set[bool] = set()
         self._turns: dict[int, OpenTurn] = {}
@@ -92,19 +92,19 @@ class Script:
         if refusals:
             return Failure(refusals[0].status, refusals[0].reason)
         if delegated is not None:
-            return subagent_answer(delegated, request, self._route)
+            return subagent_answer(delegated, request, self.route)
         if turn is None or reply is None:
             return "image-refused" if request.huge_image else Answer(_side_reply(request, Label("aside", 0, aside)))
         return (
             self._failures.failure(turn, reply, request)
-            or own_call(turn, request, self._profile, self._route)
+            or own_call(turn, request, self._profile, self.route)
             or self._answer(turn, reply, request)
         )
 
     def _record(
         self, dialect: str, request: ModelRequest, refusals: list[Refusal], turn: OpenTurn | None, reply: int | None
     ) -> None:
-        offers_test_tool = self._route.find(request.tools) is not None
+        offers_test_tool = self.route.find(request.tools) is not None
         brief = self.turn is not None and self.turn.brief
         parts = [] if brief else list(recorded(request.parts))
         self._recorder.count_bytes(sum(len(part.text) + 100 for part in parts))
@@ -178,7 +178,7 @@ class Script:
 
     def _next_reply(self, turn: OpenTurn, request: ModelRequest) -> int:
         step = turn.texts.step
-        if not step.tools or step.subagent or turn.without_tools or self._route.find(request.tools) is None:
+        if not step.tools or step.subagent or turn.without_tools or self.route.find(request.tools) is None:
             return turn.texts.last_reply
         return turn.next_reply(request)
 
@@ -190,7 +190,7 @@ class Script:
             hold = Hold(_CHUNKS_BEFORE_HOLD, turn.breakpoint.hold)
         elif texts.step.subagent and turn.own_calls:
             hold = Hold(0, partial(until_subagent_ends, turn))
-        calls, says = turn.serve_calls(reply, request, self._route), texts.says(reply)
+        calls, says = turn.serve_calls(reply, request, self.route), texts.says(reply)
 
         def done() -> None:
             turn.calls += len(calls)

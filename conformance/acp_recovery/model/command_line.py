@@ -1,0 +1,161 @@
+"""Reads a shell command line that runs the test tool. Nothing here starts a process, so no text reaches a shell.
+
+Beside the tool, a line may hold only what agents put around a command: settings, which have no effect here, and
+built-ins that print or exit. A program that is handed the tool's command is a wrapper, and is passed over.
+"""
+
+import re
+import shlex
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from acp_recovery.scenario.markers import labels_in
+from acp_recovery.text import quoted
+
+MAX_CHARACTERS = 64 * 1024
+_MAX_DEPTH = 16
+_LONGEST_VALUE = 1024
+
+_JOINERS = (";", "\n", "&&", "||")
+_CLOSERS = {"(": ")", "{": "}"}
+_SETTINGS = frozenset(
+    ". : [ [[ alias cd export popd pushd set setopt shopt source test trap true ulimit umask unalias unset".split()  # noqa: SIM905
+)
+_BUILT_INS = ("echo", "printf", "pwd", "exit")
+_TOKEN = re.compile(
+    r"""
+      [ \t\r]+ | \\\n | \#.*
+    | [\d&]? [<>]{1,2} [ ]* (?: &[\d-] | /dev/null (?![^\s;&|)]) )  # a redirection that needs no file
+    | \|&? [ ]* cat (?= [ ]* (?:[;)\n]|$) )  # against pagers
+    | (?P<token>
+        && | \|\| | [;\n()]
+        | (?: '[^']*' | " (?: \\[\s\S] | \$(?!\() | [^"\\`$] )* " | \\. | \$(?!\() | [^\s;&|()<>'"\\`$] )+
+    )
+    """,
+    re.VERBOSE,
+)
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_VARIABLE = re.compile(r"\$(?:\{(\w+|\?)\}|(\w+|\?))")
+
+
+class NotTheTool(ValueError):
+    """The line does more than run the test tool, or does not run it. The message says what stands in the way."""
+
+
+@dataclass(frozen=True)
+class ToolRun:
+    note: str
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    """One of `_BUILT_INS`, or with the name "=" a run of assignments."""
+
+    name: str
+    arguments: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Group:
+    """Commands in order, each with the operator ahead of it."""
+
+    commands: list[tuple[str, "Command"]]
+
+
+Command = ToolRun | BuiltIn | Group
+
+
+def line_of(command: str, args: Sequence[str]) -> str:
+    """The line that an editor would hand its shell. `command` may be a line itself, and an argument an operator."""
+    # With arguments, a path is a program even if it has a space.
+    program = shlex.quote(command) if args and re.fullmatch(r"/[^'\";&]*/[^\s'\";&]+", command) else command
+    return " ".join([program, *(arg if arg in _JOINERS else shlex.quote(arg) for arg in args)])
+
+
+def read_line(line: str, tool: Sequence[str], env: Mapping[str, str]) -> Group:
+    """The commands of a line, of which one runs `tool`. Raises NotTheTool."""
+    if len(line) > MAX_CHARACTERS:
+        raise NotTheTool(f"it is longer than {MAX_CHARACTERS} characters")
+    # An agent may pass the command in a variable, to be spared the quoting.
+    scripts = {name: value for name, value in env.items() if len(value) <= MAX_CHARACTERS and _names_a_call(value)}
+    group = _Reader(list(tool), scripts).line(line, 0)
+    if not _runs_the_tool(group):
+        raise NotTheTool("it does not run the test tool")
+    return group
+
+
+def expanded(word: str, variables: Mapping[str, str]) -> str:
+    """The word with its variables filled in. Each is cut short, or a few assignments could fill the memory."""
+    return _VARIABLE.sub(lambda match: variables.get(match[1] or match[2], "")[:_LONGEST_VALUE], word)
+
+
+class _Reader:
+    def __init__(self, tool: list[str], scripts: dict[str, str]) -> None:
+        self._tool, self._scripts = tool, scripts
+
+    def line(self, line: str, depth: int) -> Group:
+        return self._group(deque(_tokens(line)), None, depth)
+
+    def _group(self, tokens: deque[str], closer: str | None, depth: int) -> Group:
+        if depth > _MAX_DEPTH:
+            raise NotTheTool(f"it is nested more than {_MAX_DEPTH} levels deep")
+        commands: list[tuple[str, Command]] = []
+        joiner = ";"
+        while (token := tokens.popleft() if tokens else None) != closer:
+            if token is None or token in _CLOSERS.values():
+                raise NotTheTool("its brackets do not match")
+            if token in _JOINERS:
+                joiner = joiner if token == "\n" else token
+                continue
+            if token in _CLOSERS:
+                commands.append((joiner, self._group(tokens, _CLOSERS[token], depth + 1)))
+            else:
+                words = [token]
+                while tokens and tokens[0] not in (*_JOINERS, "(", ")"):
+                    words.append(tokens.popleft())
+                commands.append((joiner, self._command(shlex.split(" ".join(words)), depth)))
+            joiner = ";"
+        return Group(commands)
+
+    def _command(self, words: list[str], depth: int) -> Command:
+        start = next((at for at, word in enumerate(words) if not _ASSIGNMENT.match(word)), None)
+        if start is None:
+            return BuiltIn("=", words)
+        name, *arguments = words = words[start:]
+        if name in _SETTINGS:
+            return BuiltIn("=")
+        if name in _BUILT_INS:
+            return BuiltIn(name, arguments)
+        for at in range(len(words)):
+            end = at + len(self._tool)
+            if words[at:end] == self._tool and _names_a_call(note := " ".join(words[end:])):
+                return ToolRun(note)
+        for word in words:
+            names = (match[1] or match[2] for match in _VARIABLE.finditer(word))
+            script = next((self._scripts.pop(each) for each in names if each in self._scripts), word)
+            if self._tool[-1] in script and _names_a_call(script):
+                return self.line(script, depth + 1)
+        raise NotTheTool(f"{quoted(name)} is another command")
+
+
+def _tokens(line: str) -> Iterator[str]:
+    at = 0
+    while at < len(line):
+        if (match := _TOKEN.match(line, at)) is None:
+            raise NotTheTool(
+                f"it has a pipe, a file, a substitution, a job or an open quote at {quoted(line[at:][:40])}"
+            )
+        at = match.end()
+        if match["token"]:
+            yield match["token"]
+
+
+def _names_a_call(text: str) -> bool:
+    return any(label.kind == "call" for label in labels_in(text))
+
+
+def _runs_the_tool(command: Command) -> bool:
+    if isinstance(command, Group):
+        return any(_runs_the_tool(each) for _, each in command.commands)
+    return isinstance(command, ToolRun)
