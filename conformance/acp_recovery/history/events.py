@@ -222,6 +222,14 @@ class ToolLeft(BaseEvent, frozen=True, tag="tool-left"):
     text: str = ""
 
 
+class TerminalExited(BaseEvent, frozen=True, tag="terminal-exited"):
+    """The command in one of the suite's terminals ended or was killed. The `output` that it kept is shortened."""
+
+    connection: int
+    terminal: str
+    output: str = ""
+
+
 class Change(Struct, frozen=True):
     """One record, before and after a store fault. What the agent still owes follows from it."""
 
@@ -365,6 +373,7 @@ Event = (
     | StrayRequest
     | ToolEntered
     | ToolLeft
+    | TerminalExited
     | Fault
     | Narrowed
     | Measured

@@ -38,6 +38,7 @@ class Sandbox:
         self.home, self.cwd, self.tmp, self.elsewhere = (root / name for name in ("home", "work", "tmp", "elsewhere"))
         root.mkdir()
         self.disk: Disk | None = MountedDisk(root, DISK_BYTES) if mount else None
+        self.disk_is_full = False
         self._short_tmp = self.tmp
         if len(bytes(self.tmp)) > _LONGEST_TMPDIR:
             with suppress(OSError):
@@ -86,10 +87,12 @@ class Sandbox:
     def fill_disk(self) -> None:
         assert self.disk is not None
         self.disk.fill()
+        self.disk_is_full = True
 
     def free_disk(self) -> None:
         if self.disk is not None:
             self.disk.free()
+        self.disk_is_full = False
 
     def _empty(self) -> None:
         self.free_disk()
