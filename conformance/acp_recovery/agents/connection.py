@@ -11,12 +11,15 @@ from typing import Any
 
 import msgspec
 
-from acp_recovery.history.events import Sent
-from acp_recovery.history.recorder import Recorder
+from acp_recovery.agents.editor.editor import Editor
+from acp_recovery.agents.editor.requests import REFUSED
+from acp_recovery.history.events import Received, Sent, before_last_request
+from acp_recovery.history.recorder import Abandon, Recorder
+from acp_recovery.isolation.sandbox import Sandbox
 from acp_recovery.model import tool
 from acp_recovery.model.script import Script
 from acp_recovery.protocol import jsonrpc
-from acp_recovery.protocol.jsonrpc import Json, dig, objects
+from acp_recovery.protocol.jsonrpc import Json, dig, objects, strings_in
 from acp_recovery.protocol.requests import Capabilities, Request, permission_answer
 from acp_recovery.protocol.turn_end import TurnEnd
 from acp_recovery.protocol.updates import PLAN_UPDATES, State, Text, ToolUpdate, permission_call, read_update
@@ -51,7 +54,14 @@ class AgentConnection(RecordedPeer):
     """
 
     def __init__(
-        self, number: int, process: int, wire: BreakableChannel, version: int, recorder: Recorder, script: Script
+        self,
+        number: int,
+        process: int,
+        wire: BreakableChannel,
+        version: int,
+        recorder: Recorder,
+        script: Script,
+        sandbox: Sandbox,
     ) -> None:
         super().__init__(wire, number, recorder, process)
         self.wire = wire
@@ -63,6 +73,9 @@ class AgentConnection(RecordedPeer):
         self._version, self._script = version, script
         self._request_ids = count(1)
         self._test_calls: set[str] = set()
+        self._editor = Editor(number, sandbox, script, recorder, self.spawn)
+        self._failed_for_refusal = False
+        self._counted_bytes = 0  # of the message that is being dispatched
 
     def ask(self, request: Request) -> int:
         """Send a request in the background, since the agent may have stopped reading. `responses` gets its response."""
@@ -83,6 +96,10 @@ class AgentConnection(RecordedPeer):
 
     async def expect(self, condition: Callable[[], object], what: str) -> bool:
         await self.recorder.expect(lambda: condition() or self.closed.is_set(), self.number, what)
+        if self._failed_for_refusal:
+            # An editor would have served the agent, so no rule may judge the request that failed.
+            self.recorder.events[:] = before_last_request(self.recorder.events)
+            raise Abandon(f"The agent failed because {self._editor.refusal}")
         return bool(condition())
 
     def prompt(self, request: Request) -> TurnEnd:
@@ -97,9 +114,25 @@ class AgentConnection(RecordedPeer):
         await super().discard()
         self.wire.discard()
 
+    async def listen(self) -> None:
+        try:
+            await super().listen()
+        finally:
+            self._editor.terminals.close()
+
+    def record(self, kind: type[Sent | Received], message: Json) -> None:
+        kept = self._editor.kept_of_sent(message) if kind is Sent else self._editor.kept_of_received(message)
+        if kind is Received and kept is not message:
+            # A store that is written whole after each message is no flood, since the history does not hold it.
+            self.recorder.count_bytes(_memory_for(msgspec.json.encode(kept)) * bool(kept) - self._counted_bytes)
+        if kept is not None:
+            super().record(kind, kept)
+
     def on_message(self, message: Json) -> None:
         super().on_message(message)
         if "method" not in message:
+            if self._editor.refusal:
+                self._failed_for_refusal |= any(REFUSED in text for text in strings_in(message.get("error")))
             self.responses.setdefault(message["id"], message)
             for state in self.sessions.values():
                 if state.turn is not None and state.prompt_id == message["id"]:
@@ -129,6 +162,8 @@ class AgentConnection(RecordedPeer):
             hook()
 
     async def on_request(self, method: str, params: Any) -> Any:
+        if self._version == 1 and method in self._editor.methods:
+            return await self._editor.serve(method, params)
         if method != "session/request_permission":
             return await super().on_request(method, params)
         turn = self._script.turn
@@ -157,7 +192,8 @@ class AgentConnection(RecordedPeer):
         self.spawn(write())
 
     def _dispatch(self, data: bytes) -> None:
-        self.recorder.count_bytes(len(data) + _CONTAINER_BYTES * (data.count(b"{") + data.count(b"[")))
+        self._counted_bytes = _memory_for(data)
+        self.recorder.count_bytes(self._counted_bytes)
         if self.recorder.flooded:
             self.wire.pause()
         else:
@@ -166,6 +202,10 @@ class AgentConnection(RecordedPeer):
 
 def command_names(fields: Any) -> set[str]:
     return {str(command.get("name")).lstrip("/") for command in objects(dig(fields, "availableCommands"))}
+
+
+def _memory_for(data: bytes) -> int:
+    return len(data) + _CONTAINER_BYTES * (data.count(b"{") + data.count(b"["))
 
 
 def _names_an_action(call: Json) -> bool:

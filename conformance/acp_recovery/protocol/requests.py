@@ -69,15 +69,18 @@ def replays(method: str, params: Any) -> bool:
 
 
 class Requests(Struct, frozen=True):
-    """Builds the requests of one protocol version. It offers the agent no file system and no terminal."""
+    """Builds the requests of one protocol version."""
 
     version: int
 
-    def initialize(self, name: str, release: str, *, every_update: bool = False) -> Request:
-        """With `every_update`, it also accepts the updates that a v1 agent may send only on request."""
+    def initialize(self, name: str, release: str, *, every_update: bool = False, as_editor: bool = False) -> Request:
+        """With `every_update`, it also accepts the updates that a v1 agent may send only on request.
+
+        With `as_editor`, it offers files and terminals. v2 has neither.
+        """
         info = {"name": name, "version": release}
         if self.version == 1:
-            offered = {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False}
+            offered = {"fs": {"readTextFile": as_editor, "writeTextFile": as_editor}, "terminal": as_editor}
             offered |= (
                 {"session": {"notices": {}, "compaction": {}}, "plan": {}, "subagents": {}} if every_update else {}
             )
