@@ -170,9 +170,11 @@ class AgentController:
     async def _connect(self, agent: AgentInstance) -> AgentConnection:
         wire = await self.transport.connect(agent.process, agent.variables)
         process, version = agent.process.number if agent.process else 0, self._target.protocol
-        connection = AgentConnection(self._next(Connected), process, wire, version, self.recorder, self.script)
+        number, sandbox = self._next(Connected), self.launch.sandbox
+        connection = AgentConnection(number, process, wire, version, self.recorder, self.script, sandbox)
         agent.connection = connection
-        hello = await self.result_of(connection, self.requests.initialize("acp-recovery", _RELEASE, every_update=True))
+        request = self.requests.initialize("acp-recovery", _RELEASE, every_update=True, as_editor=True)
+        hello = await self.result_of(connection, request)
         connection.capabilities = read_capabilities(hello)
         if connection.capabilities.version != version:
             raise Abandon(f"The agent does not speak ACP v{version}.")
