@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, groupby
@@ -13,6 +13,7 @@ import msgspec
 
 from acp_recovery.history.comparing import words
 from acp_recovery.history.events import StrayUpdate
+from acp_recovery.history.terminals import embedded_in
 from acp_recovery.protocol.jsonrpc import Json, objects
 from acp_recovery.protocol.updates import FINAL_STATUSES, Role, Text, ToolUpdate, Update
 from acp_recovery.scenario.markers import PATTERN, Label, Span, find_markers, find_spans, labels_in
@@ -38,6 +39,8 @@ class Piece(msgspec.Struct):
 
 @dataclass
 class ShownCall:
+    """A tool call as a client shows it. `terminals` has the output of each terminal that it embeds in the end."""
+
     call_id: str
     at: int
     last_at: int
@@ -46,6 +49,7 @@ class ShownCall:
     marked: Label | None = None
     by_place_alone: bool = False
     updates: list[Json] = field(default_factory=list)
+    terminals: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def fields(self) -> Json:
@@ -57,6 +61,11 @@ class ShownCall:
             else:
                 folded |= {name: value for name, value in update.items() if value is not None}
         return folded
+
+    @property
+    def all_shown(self) -> list[object]:
+        """All that came for it, also what a later update replaced."""
+        return [self.updates, self.terminals]
 
     @property
     def settled(self) -> bool:
@@ -88,7 +97,7 @@ class MarkerPositions(msgspec.Struct):
 
 
 class Transcript:
-    def __init__(self, updates: Iterable[ReceivedUpdate], version: int) -> None:
+    def __init__(self, updates: Iterable[ReceivedUpdate], version: int, terminal_output: Callable[[str], str]) -> None:
         self.updates = list(updates)
         self.pieces: list[Piece] = []
         self.calls: dict[str, ShownCall] = {}
@@ -106,6 +115,10 @@ class Transcript:
                 piece.chunks.append(update.text)
             elif isinstance(update, ToolUpdate):
                 self._update_call(at, update)
+        for call in self.calls.values():
+            if call_terminals := embedded_in(call.fields):
+                call.terminals = {terminal: terminal_output(terminal) for terminal in call_terminals}
+                call.marked = call.marked or _call_named_in(call.terminals)
 
     def _update_call(self, at: int, update: ToolUpdate) -> None:
         key = update.call_id

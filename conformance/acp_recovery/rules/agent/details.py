@@ -50,7 +50,7 @@ def _call_pairs(view: AgentView) -> Iterator[tuple[Expected, Label, ShownCall, S
 
 
 def _wrong_content(expected: Expected, label: Label, live: ShownCall, replayed: ShownCall) -> Iterator[tuple[str, str]]:
-    was, now = _texts(live.updates), _texts(replayed.updates)
+    was, now = _texts(live.all_shown), _texts(replayed.all_shown)
     for other in now.keys() - was.keys():
         if other.kind in ("call", "result") and other._replace(kind="call") != label:
             what = "result" if other.kind == "result" else "arguments"
@@ -79,9 +79,35 @@ def _texts(value: Any) -> dict[Label, list[str]]:
     return found
 
 
+def _shown_in_the_end(call: ShownCall) -> dict[Label, list[str]]:
+    return _texts([call.terminals, *(call.fields.get(name) for name in _SHOWN_FIELDS)])
+
+
 def _likeness(copies: list[str], originals: list[str]) -> Likeness | None:
     """How the best of the copies compares, or None if either side has no whole one."""
     return min((likeness(copy, *originals) for copy in copies if originals), key=LIKENESSES.index, default=None)
+
+
+@agent_rule(
+    harm="The user sees an empty terminal, or an error, where the output of a command was.",
+    fix="Store a terminal's output before you release it, and replay that as text. In v2, or as a terminal_update.",
+)
+def terminal_output_kept(view: AgentView) -> Iterator[Outcome]:
+    """A replayed call that embeds a terminal still shows the result that it showed live. A terminal dies with its
+    connection, so on another one the replay must bring the output."""
+    for expected, label, live, replayed in _call_pairs(view):
+        result = label._replace(kind="result")
+        if not (live.terminals or replayed.terminals) or result not in _shown_in_the_end(live):
+            continue
+        # Some clients take a terminal's output from `_meta`.
+        in_meta = _texts([update.get("_meta") for update in replayed.updates])
+        if result in {*_shown_in_the_end(replayed), *in_meta} or result in expected.recovery.shown.markers:
+            yield HELD
+        # `tools-same` reports a call that is wrong, and `nothing-pending` one that never got its result.
+        elif replayed.terminals and replayed.settled and not any(_wrong_content(expected, label, live, replayed)):
+            terminal = quoted(next(iter(replayed.terminals)))
+            message = f"The {label.describe()} is replayed with the terminal {terminal}, and without its output."
+            yield Broken(message, replayed.last_at, turns=[label.turn])
 
 
 @agent_rule(
@@ -106,10 +132,11 @@ def details_kept(view: AgentView) -> Iterator[Outcome]:
 
 
 def _lost_of_call(expected: Expected, label: Label, live: ShownCall, replayed: ShownCall) -> Iterator[tuple[str, str]]:
-    was, now = _texts([live.fields.get(name) for name in _SHOWN_FIELDS]), _texts(replayed.updates)
+    was, now = _shown_in_the_end(live), _texts(replayed.all_shown)
     result = label._replace(kind="result")
     if result in was and result not in now:
-        yield "result", "without its result."
+        # `terminal-output-kept` judges a call that points at a terminal instead.
+        yield from [] if replayed.terminals else [("result", "without its result.")]
     elif was.get(result):
         originals = [*was[result], *filter(None, [expected.originals.get(result)])]
         if _likeness(now[result], originals) not in LOOKS_THE_SAME:

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 
 from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.events import Received, TerminalExited
 from acp_recovery.history.expected import Expected, markers_in
 from acp_recovery.history.session_requests import NEVER, Recovery
 from acp_recovery.history.transcript import ShownCall
+from acp_recovery.protocol.jsonrpc import dig
 from acp_recovery.protocol.updates import ToolUpdate
 from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
 from acp_recovery.scenario.markers import Label
-from acp_recovery.text import excerpt, listed
+from acp_recovery.text import excerpt, listed, quoted
 
 
 @agent_rule(
@@ -203,3 +205,39 @@ def _interrupted_calls(expected: Expected) -> list[Label]:
     return [
         call for turn in turns for call in turn.calls if expected.view.runs.get(call) and call not in expected.damaged
     ]
+
+
+@agent_rule(
+    severity="warning",
+    harm="The client has no such terminal, so it answers with an error or never. Or it has given the id to another.",
+    fix="Store the output and the exit status when the command ends. Close a call that has neither as failed.",
+)
+def no_dead_terminal(view: AgentView) -> Iterator[Outcome]:
+    """From a recovery on, the agent neither waits for nor reads a terminal that it had released before, or that
+    belonged to another connection. It may try to kill or release one. A load that fails or hangs for such a terminal
+    breaks `load-succeeds` too."""
+    exits = {event.terminal: (at, event) for at, event in enumerate(view.events) if isinstance(event, TerminalExited)}
+    misses = list(_reads_of_dead_terminals(view, {terminal: each.connection for terminal, (_, each) in exits.items()}))
+    for recovery in view.recoveries:
+        earlier = {terminal for terminal, (at, _) in exits.items() if at < recovery.at}
+        for at, connection, method, terminal in misses:
+            if at > recovery.at and connection == recovery.connection and terminal in earlier:
+                yield Broken(
+                    f"The agent sent {method} for {quoted(terminal)}, a dead terminal from before the recovery.", at
+                )
+                break
+        else:
+            yield from [HELD] * bool(earlier and recovery.earlier)
+
+
+def _reads_of_dead_terminals(view: AgentView, connections: dict[str, int]) -> Iterator[tuple[int, int, str, str]]:
+    """The event, connection, method and terminal of each. `connections` has the one that each terminal was made on."""
+    released: set[str] = set()
+    for at, event in enumerate(view.events) if connections else ():
+        if isinstance(event, Received):
+            method, terminal = event.message.get("method"), str(dig(event.message, "params", "terminalId"))
+            is_dead = terminal in released or connections.get(terminal, event.connection) != event.connection
+            if method == "terminal/release":
+                released.add(terminal)
+            elif method in ("terminal/output", "terminal/wait_for_exit") and is_dead:
+                yield at, event.connection, method, terminal
