@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from acp_recovery.history import events as ev
 from acp_recovery.history.listings import Listing
 from acp_recovery.history.session_requests import PlayedTurn, Recovery, SessionRequest
+from acp_recovery.history.terminals import TerminalOutputs
 from acp_recovery.history.transcript import ReceivedUpdate
 from acp_recovery.protocol.jsonrpc import Json, dig
 from acp_recovery.protocol.requests import SESSION_METHODS, replays
@@ -40,6 +41,7 @@ class AgentReader:
         self.view = view
         self.version = view.header.protocol
         self.streams: dict[tuple[int, str], list[ReceivedUpdate]] = defaultdict(list)
+        self.terminals: dict[int, TerminalOutputs] = defaultdict(TerminalOutputs)  # by connection
         self.processes: dict[int, int] = {}
         self.owners: dict[str, set[int]] = {}
         self.open_requests: dict[tuple[int, Any], SessionRequest | str] = {}
@@ -75,6 +77,8 @@ class AgentReader:
                 for run in [run for run in view.runs[event.call] if run.left_at is None][:1]:
                     run.left_at, run.outcome = at, event.outcome
                 self._note_originals(event.call.turn, event.text)
+            case ev.TerminalExited():
+                self.terminals[event.connection].replace(at, event.terminal, event.output)
             case ev.Exited():
                 view.exit_statuses[event.process] = event.status
             case ev.Connected():
@@ -144,7 +148,8 @@ class AgentReader:
             self.latest = None
             return
         process = self.processes.get(connection, 0)
-        request = kind(at, connection, process, session, method, params, self.version, self.streams[key])
+        shown = self.streams[key], self.terminals[connection]
+        request = kind(at, connection, process, session, method, params, self.version, *shown)
         self.open_requests[connection, message["id"]] = self.latest = request
         if isinstance(request, PlayedTurn):
             self._turn(request)
@@ -221,6 +226,7 @@ class AgentReader:
         if method == "session/update":
             raw = params.get("update")
             update = read_update(raw, self.version)
+            self.terminals[connection].see_update(at, raw)
             self.streams[key].append(ReceivedUpdate(at, update, raw if isinstance(raw, dict) else {}))
             if isinstance(update, State) and isinstance(request, PlayedTurn) and not request.end.over:
                 request.end.see_update(update)

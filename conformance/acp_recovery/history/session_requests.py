@@ -4,11 +4,12 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 from acp_recovery.faults import FaultKind
 from acp_recovery.history.events import ModelAsked
+from acp_recovery.history.terminals import TerminalOutputs
 from acp_recovery.history.transcript import ReceivedUpdate, ShownCall, Transcript
 from acp_recovery.protocol.jsonrpc import Json, RpcError, dig, objects
 from acp_recovery.protocol.turn_end import TurnEnd
@@ -31,6 +32,7 @@ class SessionRequest:
     params: Json
     version: int
     stream: list[ReceivedUpdate]
+    terminals: TerminalOutputs
     until: int = NEVER
     answered_at: int | None = None
     response: Json | None = None
@@ -57,7 +59,7 @@ class SessionRequest:
 
     def between(self, start: int, stop: int) -> Transcript:
         first, last = (bisect_left(self.stream, at, key=lambda update: update.at) for at in (start, stop))
-        return Transcript(self.stream[first:last], self.version)
+        return Transcript(self.stream[first:last], self.version, partial(self.terminals.output, until=stop))
 
 
 @dataclass(eq=False)
