@@ -2,11 +2,12 @@ import pytest
 from msgspec.structs import replace
 
 from acp_recovery import bundled
+from acp_recovery.agents.tool_advice import shell_among
 from acp_recovery.config.profile import OwnTool, Profile, load_profile
 from acp_recovery.config.target import Target
 from acp_recovery.doctor.checks import checks_of
 from acp_recovery.doctor.starter import write_starter
-from acp_recovery.doctor.tools import plan_among, shell_among, subagent_among
+from acp_recovery.doctor.tools import plan_among, subagent_among
 from acp_recovery.errors import UsageError
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.events import ToolsOffered
@@ -98,6 +99,10 @@ def taking(**types):
         ({"run_task": taking(command="string"), "Bash": taking(command="string")}, ("Bash", {"command": "${script}"})),
         ({"exec_command": taking(tty="boolean", cmd="string")}, ("exec_command", {"cmd": "${script}"})),
         ({"shell": taking(command="ARRAY")}, ("shell", {"command": ["sh", "-c", "${script}"]})),
+        (
+            {"terminal": taking(command="string", args="array")},
+            ("terminal", {"command": "sh", "args": ["-c", "${script}"]}),
+        ),
         ({"str_replace_editor": taking(command="string"), "run_typescript": taking(script="string")}, None),
         ({"bash": {"properties": 7}}, None),
     ],

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from acp_recovery.agents.diagnosis import diagnose, initialize_response
 from acp_recovery.agents.export_proof import NOT_EXPORTED
 from acp_recovery.agents.rollback import was_rolled_back
+from acp_recovery.agents.tool_advice import refusals_in, tool_advice
 from acp_recovery.config.target import Target
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
@@ -65,7 +66,11 @@ def read_preflight(history: ev.History, target: Target, cache: Path, *, unconfin
             return Preflight(history, facts, _UNCONFINED)
         if refusal and comes_back(view) is False:
             return Preflight(history, facts, f"The session did not come back. {refusal.describe()}")
-        limits = [*_limits(target, facts), *([refusal.describe()] if refusal else [])]
+        load = view.recoveries[0]
+        if load.error is not None and (refused := refusals_in(view.events[load.at : load.last_at])):
+            return Preflight(history, facts, f"The session did not come back. This may be why: {refused[-1]}")
+        notes = ["" if facts.tool_works else tool_advice(view, target), refusal.describe() if refusal else ""]
+        limits = [*_limits(target, facts), *filter(None, notes)]
         return Preflight(history, facts, "", limits, to_try_next=_to_try_next(view, facts, target))
     hint = f" {_DOCTOR}" if problem.milestone in ("model", "turn") else ""
     return Preflight(history, facts, f"{problem.advice}{hint}\n{problem.evidence}".strip())

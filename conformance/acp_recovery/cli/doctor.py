@@ -6,12 +6,13 @@ from argparse import Namespace
 from msgspec.structs import replace
 
 from acp_recovery.agents.subject import AgentSubject
+from acp_recovery.agents.tool_advice import suggest_shell
 from acp_recovery.config.masking import masked
 from acp_recovery.config.options import Config
 from acp_recovery.config.resolve import profile_of
 from acp_recovery.doctor.checks import Check, checks_of
 from acp_recovery.doctor.starter import check_free, write_starter
-from acp_recovery.doctor.tools import suggest_own_tools, suggest_shell
+from acp_recovery.doctor.tools import suggest_own_tools
 from acp_recovery.errors import ExitStatus
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.report.terminal import say

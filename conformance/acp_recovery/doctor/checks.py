@@ -8,8 +8,9 @@ import tomlkit
 
 from acp_recovery.agents.diagnosis import Milestone, diagnose, stray_advice
 from acp_recovery.agents.preflight import LAST_TURN, comes_back, helper_failure
+from acp_recovery.agents.tool_advice import as_toml, refusals_in, refused_call, suggest_shell, tools_offered
 from acp_recovery.config.target import Target
-from acp_recovery.doctor.tools import as_table, suggest_own_tools, suggest_shell, tools_offered
+from acp_recovery.doctor.tools import suggest_own_tools
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.expected import remembered_in
@@ -72,8 +73,12 @@ def _tool(view: AgentView, facts: ev.AgentFacts, target: Target) -> Check:
         return Check(_TOOL, "no", "it ran, and the model never got its result", "Give the model what a tool returns.")
     if facts.tool_works:
         route = f"through its tool {shell.name}" if shell else "over MCP"
+        route += " in the client's terminal" * any(isinstance(event, ev.TerminalExited) for event in view.events)
         return Check(_TOOL, "yes", f"{route}, {'after' if facts.asks_permission else 'without'} asking for permission")
     requests = [request for turn in view.turns for _, request in turn.main_requests]
+    if refusal := refused_call(view):
+        advice = "Check tool.arguments, and under [env] or [files] turn off what the agent adds to a command."
+        return Check(_TOOL, "no", "the client's terminal refused its command", f"{refusal}\n{advice}")
     if offered is None or any(request.offers_test_tool for request in requests):
         results = [part.text for request in requests for part in request.parts if part.kind == "result"]
         said = f"\nThe model was told: {excerpt(results[0])}" if results else ""
@@ -93,7 +98,7 @@ def _tool(view: AgentView, facts: ev.AgentFacts, target: Target) -> Check:
     else:
         detail, advice = "the agent did not list the MCP server of the session", ""
     if (suggested := suggest_shell(view)) is not None:
-        table = tomlkit.dumps(as_table(suggested, target))
+        table = as_toml(suggested, target)
         advice += f" {'Or use' if advice else 'Use'} its shell tool, with this in the profile:\n\n{table}"
     else:
         names = excerpt(", ".join(offered.schemas), 600)
@@ -152,6 +157,8 @@ def _notes(view: AgentView, facts: ev.AgentFacts, target: Target) -> Iterator[Ch
     side_requests = sum(isinstance(event, ev.ModelAsked) and event.aside is not None for event in view.events)
     if (refusal := ev.refusal_in(view.events)) and comes_back(view) is not False:
         yield Check("Refused writes", "note", "it tried to change files outside the sandbox", refusal.describe())
+    if facts.tool_works and (refusals := refusals_in(view.events)):
+        yield Check("Refused requests", "note", "it asked the client for a command or a file, and went on", refusals[0])
     if strays:
         yield Check("Stray requests", "note", f"{listed(strays)}, answered with 404", stray_advice(view))
     if side_requests:
