@@ -1,7 +1,7 @@
 """The fake agent with quirks. Its argument is a folder: `quirks` there names them, and it leaves its notes there.
 
 A quirk is a class, or `method:function` for something that the agent does when a request for that method comes.
-Those of the protocol and the process are here, and the rest in `store_quirks` and `safety_quirks`.
+Those of the protocol and the process are here, and the rest in `store_quirks`, `safety_quirks` and `editor_quirks`.
 """
 
 import json
@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 
+import editor_quirks
 import safety_quirks
 import store_quirks
 from fake_agent import Agent, Refusal
@@ -248,7 +249,7 @@ def main():
         quirks = file.read().split()
     acts = dict(quirk.split(":") for quirk in quirks if ":" in quirk)
 
-    classes = globals() | vars(store_quirks) | vars(safety_quirks)
+    classes = globals() | vars(store_quirks) | vars(safety_quirks) | vars(editor_quirks)
 
     class Quirky(*(classes[quirk] for quirk in quirks if ":" not in quirk), Agent):
         def handle(self, method, params):

@@ -44,16 +44,16 @@ def test_a_passed_value_is_in_no_artefact_and_not_on_the_terminal(cli, tmp_path)
     assert not any(SECRET[:8] in text or SECRET[-8:] in text for text in (ran.stdout, ran.stderr, *written))
 
 
-def test_only_the_test_tool_is_approved_and_no_files_or_terminal_are_offered(agent):
+def test_only_the_test_tool_is_approved_and_no_other_command_or_outside_file_is_served(agent):
     rig = agent("AsksForEverything", "TellsAll")
     rig.run(steps.Scenario(step=(steps.Turn(tools=(("ok",),)),)))
     answers = noted(rig.folder, "answers")
     chosen = {name: answers.pop(name)["result"]["outcome"]["optionId"] for name in ("ahead", "test", "shell", "alike")}
     assert chosen == {"ahead": "reject_once", "test": "allow_once", "shell": "reject_once", "alike": "reject_once"}
-    assert [answer["error"]["code"] for answer in answers.values()] == [-32601] * 3
+    assert ["acp-recovery refused" in answer["error"]["message"] for answer in answers.values()] == [True] * 3
     assert not (rig.folder / "wanted").exists()
     offered = noted(rig.folder, "given")["initialize"]["clientCapabilities"]
-    assert (offered.pop("fs"), offered.pop("terminal")) == ({"readTextFile": False, "writeTextFile": False}, False)
+    assert (offered.pop("fs"), offered.pop("terminal")) == ({"readTextFile": True, "writeTextFile": True}, True)
     assert offered == {"session": {"notices": {}, "compaction": {}}, "plan": {}, "subagents": {}}
 
 
