@@ -169,6 +169,10 @@ def test_nothing_outside_is_read_or_written(client, outside, name):
         assert "acp-recovery refused" in client.error(method, path=f"{cwd}/{name}", content="theirs").message
 
 
+def test_a_read_outside_is_a_miss_whether_the_file_exists_or_not(client, outside):
+    assert [client.error("fs/read_text_file", path=str(outside / name)).code for name in ("file", "no")] == [-32002] * 2
+
+
 @pytest.mark.parametrize("method", ["fs/read_text_file", "fs/write_text_file"])
 @pytest.mark.parametrize("swapped", ["folder", "folder/file"])
 def test_a_link_that_appears_after_the_check_is_not_followed(client, outside, monkeypatch, method, swapped):

@@ -54,6 +54,7 @@ def test_each_spelling_is_one_run(command, args):
         ("git status", '"git" is another command'),
         ("", "does not run the test tool"),
         (f"echo {QUOTED}", "does not run the test tool"),
+        (f"/bin/echo {SCRIPT}", "does not run the test tool"),
         (f"# {SCRIPT}", "does not run the test tool"),
         (f"touch x; {SCRIPT}", '"touch" is another'),
         (f"{SCRIPT} || touch x", '"touch" is another'),

@@ -69,7 +69,8 @@ Command = ToolRun | BuiltIn | Group
 def line_of(command: str, args: Sequence[str]) -> str:
     """The line that an editor would hand its shell. `command` may be a line itself, and an argument an operator."""
     # With arguments, a path is a program even if it has a space.
-    program = shlex.quote(command) if args and re.fullmatch(r"/[^'\";&]*/[^\s'\";&]+", command) else command
+    is_path = args and command.startswith("/") and not re.search("[;&'\"]", command)
+    program = shlex.quote(command) if is_path else command
     return " ".join([program, *(arg if arg in _JOINERS else shlex.quote(arg) for arg in args)])
 
 
@@ -122,11 +123,12 @@ class _Reader:
         start = next((at for at, word in enumerate(words) if not _ASSIGNMENT.match(word)), None)
         if start is None:
             return BuiltIn("=", words)
-        name, *arguments = words = words[start:]
+        words = words[start:]
+        name = words[0].rpartition("/")[2]
         if name in _SETTINGS:
             return BuiltIn("=")
         if name in _BUILT_INS:
-            return BuiltIn(name, arguments)
+            return BuiltIn(name, words[1:])
         for at in range(len(words)):
             end = at + len(self._tool)
             if words[at:end] == self._tool and _names_a_call(note := " ".join(words[end:])):
@@ -136,7 +138,7 @@ class _Reader:
             script = next((self._scripts.pop(each) for each in names if each in self._scripts), word)
             if self._tool[-1] in script and _names_a_call(script):
                 return self.line(script, depth + 1)
-        raise NotTheTool(f"{quoted(name)} is another command")
+        raise NotTheTool(f"{quoted(words[0])} is another command")
 
 
 def _tokens(line: str) -> Iterator[str]:

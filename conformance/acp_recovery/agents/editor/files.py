@@ -80,7 +80,9 @@ class Files:
         try:
             root, real = self._sandbox.root, Path(os.path.realpath(path))
             if root not in real.parents:
-                raise Refused(f"the file {quoted(path)}", "it is outside the sandbox")
+                # An agent that looks for its instructions in each parent folder goes on only after a miss.
+                code, miss = (INVALID_PARAMS, "") if create else (NOT_FOUND, ". Resource not found")
+                raise Refused(f"the file {quoted(path)}", f"it is outside the sandbox{miss}", code)
             with ExitStack() as opened:
                 folder = _open(opened, str(root), os.O_DIRECTORY)
                 for name in real.parent.relative_to(root).parts:

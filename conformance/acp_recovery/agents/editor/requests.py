@@ -15,8 +15,8 @@ REFUSED = "acp-recovery refused"
 class Refused(RpcError):
     """A request that an editor would have served, and that the suite does not."""
 
-    def __init__(self, what: str, why: str) -> None:
-        super().__init__(INVALID_PARAMS, f"{REFUSED} {what}: {why}.")
+    def __init__(self, what: str, why: str, code: int = INVALID_PARAMS) -> None:
+        super().__init__(code, f"{REFUSED} {what}: {why}.")
 
 
 def read_params(params: Any, shape: type[T]) -> T:
