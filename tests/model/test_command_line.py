@@ -48,6 +48,10 @@ def test_each_spelling_is_one_run(command, args):
     assert notes(read_line(line_of(command, args), TOOL, {"COMMAND": SCRIPT})) == [NOTE]
 
 
+def test_a_note_needs_no_marker():
+    assert notes(read_line(line_of("sh", ["-c", shlex.join([*TOOL, "any words"])]), TOOL, {})) == ["any words"]
+
+
 @pytest.mark.parametrize(
     ("line", "why"),
     [
@@ -61,6 +65,7 @@ def test_each_spelling_is_one_run(command, args):
         (f"sh -c {shlex.quote(SCRIPT + '; touch x')}", '"touch" is another'),
         (SCRIPT.replace("4000", "4001"), "is another"),
         (SCRIPT.replace("tool.py", "other.py"), "is another"),
+        (shlex.join(TOOL), "is another"),
         (shlex.join([*TOOL, "--as", "name"]), "is another"),
         (f"{SCRIPT} > out.txt", '"> out.txt"'),
         (f"{SCRIPT} >/dev/null.txt", '">/dev/null.txt"'),
@@ -71,7 +76,7 @@ def test_each_spelling_is_one_run(command, args):
         (f"{SCRIPT} 'open", "open quote"),
         (f"({SCRIPT}", "brackets"),
         ("(" * 5000, "nested"),
-        (f"4000{NOTE.split()[0]}", "nested"),
+        ("tool.py4000", "nested"),
         (SCRIPT + " " * 70_000, "longer"),
     ],
     ids=lambda value: value[-30:],

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from acp_recovery.scenario.markers import labels_in
+from acp_recovery.model.tool import RENAME
 from acp_recovery.text import quoted
 
 MAX_CHARACTERS = 64 * 1024
@@ -78,9 +78,7 @@ def read_line(line: str, tool: Sequence[str], env: Mapping[str, str]) -> Group:
     """The commands of a line, of which one runs `tool`. Raises NotTheTool."""
     if len(line) > MAX_CHARACTERS:
         raise NotTheTool(f"it is longer than {MAX_CHARACTERS} characters")
-    # An agent may pass the command in a variable, to be spared the quoting.
-    scripts = {name: value for name, value in env.items() if len(value) <= MAX_CHARACTERS and _names_a_call(value)}
-    group = _Reader(list(tool), scripts).line(line, 0)
+    group = _Reader(list(tool), env).line(line, 0)
     if not _runs_the_tool(group):
         raise NotTheTool("it does not run the test tool")
     return group
@@ -92,8 +90,10 @@ def expanded(word: str, variables: Mapping[str, str]) -> str:
 
 
 class _Reader:
-    def __init__(self, tool: list[str], scripts: dict[str, str]) -> None:
-        self._tool, self._scripts = tool, scripts
+    def __init__(self, tool: list[str], env: Mapping[str, str]) -> None:
+        self._tool = tool
+        # An agent may pass the command in a variable, to be spared the quoting.
+        self._scripts = {name: value for name, value in env.items() if self._names_the_tool(value)}
 
     def line(self, line: str, depth: int) -> Group:
         return self._group(deque(_tokens(line)), None, depth)
@@ -131,14 +131,18 @@ class _Reader:
             return BuiltIn(name, words[1:])
         for at in range(len(words)):
             end = at + len(self._tool)
-            if words[at:end] == self._tool and _names_a_call(note := " ".join(words[end:])):
-                return ToolRun(note)
+            if words[at:end] == self._tool and words[end : end + 1] not in ([], [RENAME]):
+                return ToolRun(" ".join(words[end:]))
         for word in words:
             names = (match[1] or match[2] for match in _VARIABLE.finditer(word))
             script = next((self._scripts.pop(each) for each in names if each in self._scripts), word)
-            if self._tool[-1] in script and _names_a_call(script):
+            if self._names_the_tool(script):
                 return self.line(script, depth + 1)
         raise NotTheTool(f"{quoted(words[0])} is another command")
+
+    def _names_the_tool(self, text: str) -> bool:
+        """Whether it has the file's name and the port, which no quoting changes."""
+        return len(text) <= MAX_CHARACTERS and all(word.rpartition("/")[2] in text for word in self._tool[-2:])
 
 
 def _tokens(line: str) -> Iterator[str]:
@@ -151,10 +155,6 @@ def _tokens(line: str) -> Iterator[str]:
         at = match.end()
         if match["token"]:
             yield match["token"]
-
-
-def _names_a_call(text: str) -> bool:
-    return any(label.kind == "call" for label in labels_in(text))
 
 
 def _runs_the_tool(command: Command) -> bool:
