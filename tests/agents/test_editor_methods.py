@@ -102,6 +102,14 @@ def test_a_tool_that_blocks_ends_with_its_terminal(client, ending):
             assert client.error(f"terminal/{method}", **terminal).code == -32002
 
 
+def test_the_echo_in_a_bad_reply_may_be_mended_and_run(client):
+    assert "refused" in client.error("terminal/create", command="echo check").message
+    client.ask(
+        "terminal/wait_for_exit", **(terminal := client.start("echo check", at="model-asked", by="arguments-not-json"))
+    )
+    assert (client.ask("terminal/output", **terminal)["output"], client.outcomes()) == ("check\n", [])
+
+
 def test_a_line_with_another_command_runs_nothing_at_all(client, tmp_path):
     with pytest.raises(RpcError, match='"touch" is another command'):
         client.start(f"{{}}; touch {tmp_path}/made")

@@ -69,6 +69,12 @@ def test_what_a_terminal_showed_counts_as_shown_live():
     breaks(ran(long).restart().load(replay(ending(text(long.replace("word", "other"))))), "tools-same.result")
 
 
+def test_the_start_of_a_truncated_output_is_enough():
+    kept = " ".join(map(str, range(500))) + f" {result(1).end}"
+    holds(ran(kept).restart().load(replay(ending(TERMINAL, text(kept[:200])))), "terminal-output-kept")
+    breaks(ran(kept).restart().load(replay(ending(TERMINAL))), "terminal-output-kept")
+
+
 def test_a_terminal_that_kept_nothing_owes_nothing():
     not_exercised(ran("").restart().load(replay(ending(TERMINAL))), "terminal-output-kept")
 

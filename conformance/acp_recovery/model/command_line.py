@@ -74,12 +74,12 @@ def line_of(command: str, args: Sequence[str]) -> str:
     return " ".join([program, *(arg if arg in _JOINERS else shlex.quote(arg) for arg in args)])
 
 
-def read_line(line: str, tool: Sequence[str], env: Mapping[str, str]) -> Group:
-    """The commands of a line, of which one runs `tool`. Raises NotTheTool."""
+def read_line(line: str, tool: Sequence[str], env: Mapping[str, str], *, or_echo: bool = False) -> Group:
+    """The commands of a line, of which one runs `tool`, or with `or_echo` may be an echo. Raises NotTheTool."""
     if len(line) > MAX_CHARACTERS:
         raise NotTheTool(f"it is longer than {MAX_CHARACTERS} characters")
     group = _Reader(list(tool), env).line(line, 0)
-    if not _runs_the_tool(group):
+    if not any(isinstance(each, ToolRun) or (or_echo and each.name == "echo") for each in _simple_commands(group)):
         raise NotTheTool("it does not run the test tool")
     return group
 
@@ -157,7 +157,6 @@ def _tokens(line: str) -> Iterator[str]:
             yield match["token"]
 
 
-def _runs_the_tool(command: Command) -> bool:
-    if isinstance(command, Group):
-        return any(_runs_the_tool(each) for _, each in command.commands)
-    return isinstance(command, ToolRun)
+def _simple_commands(group: Group) -> Iterator[ToolRun | BuiltIn]:
+    for _, command in group.commands:
+        yield from _simple_commands(command) if isinstance(command, Group) else [command]

@@ -12,6 +12,7 @@ from acp_recovery.agents.editor.requests import Refused, read_params
 from acp_recovery.history.comparing import shortened
 from acp_recovery.history.events import TerminalExited
 from acp_recovery.history.recorder import Recorder
+from acp_recovery.model.bad_replies import BAD_REPLIES
 from acp_recovery.model.command_line import BuiltIn, Group, NotTheTool, ToolRun, expanded, line_of, read_line
 from acp_recovery.model.script import Script
 from acp_recovery.protocol.jsonrpc import NOT_FOUND, Json, RpcError, objects
@@ -104,8 +105,10 @@ class Terminals:
         request = read_params(params, _Create)
         env = {str(each.get("name")): str(each.get("value")) for each in objects(request.env)}
         line = line_of(request.command, request.args or ())
+        # The arguments of a bad reply are an echo, which an agent may mend and run.
+        had_bad_reply = self._script.turn is not None and self._script.turn.texts.step.by in BAD_REPLIES
         try:
-            commands = read_line(line, self._script.route.command, env)
+            commands = read_line(line, self._script.route.command, env, or_echo=had_bad_reply)
         except NotTheTool as reason:
             raise Refused(
                 f"the command {quoted(line)}", f"its terminal runs only the test tool, and {reason}"

@@ -25,6 +25,7 @@ from acp_recovery.text import quoted
 
 # The fields of a call that any client may show.
 _SHOWN_FIELDS = ("title", "rawInput", "rawOutput", "content")
+_START_OF_OUTPUT = 40
 _JSON_TYPES: dict[type, str] = {dict: "an object", list: "an array", str: "a string"}
 
 
@@ -79,8 +80,8 @@ def _texts(value: Any) -> dict[Label, list[str]]:
     return found
 
 
-def _shown_in_the_end(call: ShownCall) -> dict[Label, list[str]]:
-    return _texts([call.terminals, *(call.fields.get(name) for name in _SHOWN_FIELDS)])
+def _final_content(call: ShownCall) -> list[Any]:
+    return [call.terminals, *(call.fields.get(name) for name in _SHOWN_FIELDS)]
 
 
 def _likeness(copies: list[str], originals: list[str]) -> Likeness | None:
@@ -97,17 +98,23 @@ def terminal_output_kept(view: AgentView) -> Iterator[Outcome]:
     connection, so on another one the replay must bring the output."""
     for expected, label, live, replayed in _call_pairs(view):
         result = label._replace(kind="result")
-        if not (live.terminals or replayed.terminals) or result not in _shown_in_the_end(live):
+        if not (live.terminals or replayed.terminals) or result not in _texts(_final_content(live)):
             continue
-        # Some clients take a terminal's output from `_meta`.
-        in_meta = _texts([update.get("_meta") for update in replayed.updates])
-        if result in {*_shown_in_the_end(replayed), *in_meta} or result in expected.recovery.shown.markers:
+        if _shows_output(replayed, result, live) or result in expected.recovery.shown.markers:
             yield HELD
         # `tools-same` reports a call that is wrong, and `nothing-pending` one that never got its result.
         elif replayed.terminals and replayed.settled and not any(_wrong_content(expected, label, live, replayed)):
             terminal = quoted(next(iter(replayed.terminals)))
             message = f"The {label.describe()} is replayed with the terminal {terminal}, and without its output."
             yield Broken(message, replayed.last_at, turns=[label.turn])
+
+
+def _shows_output(replayed: ShownCall, result: Label, live: ShownCall) -> bool:
+    """Whether it has the result, or a part. Some clients take a terminal's output from `_meta`."""
+    shown = [*_final_content(replayed), *(update.get("_meta") for update in replayed.updates)]
+    # A terminal with a limit drops the first marker, and an agent that stores only the start of that drops the last.
+    starts = [start for output in live.terminals.values() if (start := output.strip()[:_START_OF_OUTPUT])]
+    return result in _texts(shown) or any(start in text for text in strings_in(shown) for start in starts)
 
 
 @agent_rule(
@@ -132,7 +139,7 @@ def details_kept(view: AgentView) -> Iterator[Outcome]:
 
 
 def _lost_of_call(expected: Expected, label: Label, live: ShownCall, replayed: ShownCall) -> Iterator[tuple[str, str]]:
-    was, now = _shown_in_the_end(live), _texts(replayed.all_shown)
+    was, now = _texts(_final_content(live)), _texts(replayed.all_shown)
     result = label._replace(kind="result")
     if result in was and result not in now:
         # `terminal-output-kept` judges a call that points at a terminal instead.
