@@ -74,7 +74,8 @@ def test_the_reference_gives_every_rule_something_to_look_at(reference_run):
         return {rule for result in reference_run(*setting).report["results"] for rule in result["exercised"]}
 
     only_v2 = {"prompt-idempotent", "state-current", "message-ids-kept"}
-    assert set(AGENT_RULES) - exercised(*WHOLE) == only_v2
+    need_a_terminal = {"terminal-output-kept", "no-dead-terminal"}  # See test_terminals.py.
+    assert set(AGENT_RULES) - exercised(*WHOLE) == only_v2 | need_a_terminal
     assert only_v2 <= exercised("stdio", 2)
 
 
