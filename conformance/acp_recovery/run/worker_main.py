@@ -60,7 +60,8 @@ async def _serve(connection: Connection, root: Path) -> None:
         resource.setrlimit(limit, (most if soft == resource.RLIM_INFINITY else min(soft, most), hard))
     # A worker on another machine has nothing to share.
     shared = Path(shared) if os.path.isdir(shared) else root
-    sandbox = Sandbox(root / "box", mount=namespaces.mounts)
+    # An agent that is already running could not see its working directory on a disk that only this worker has.
+    sandbox = Sandbox(root / "box", mount=namespaces.mounts and not subject.config.url)
     writable = Writable([root, shared, *subject.writable], NewEntries(shared))
     launcher = Launcher(sandbox, namespaces, writable, network=network, began=subject.began)
     context = WorkerContext(sandbox, launcher, root, shared)
