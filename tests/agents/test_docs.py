@@ -8,7 +8,7 @@ import pytest
 from acp_recovery import bundled
 from acp_recovery.agents import controller, preflight, sessions
 from acp_recovery.config import options
-from acp_recovery.config.profile import Profile, WebSocket, load_profile
+from acp_recovery.config.profile import Endpoint, Profile, load_profile
 from acp_recovery.history import recorder
 from acp_recovery.isolation import disk, process, sandbox
 from acp_recovery.model import server
@@ -55,6 +55,6 @@ def test_an_example_is_a_profile(tmp_path, example):
 
 
 def test_each_key_variable_and_bundled_profile_is_named():
-    keys = [*Profile.__struct_fields__, *(f"ws.{key}" for key in WebSocket.__struct_fields__)]
+    keys = [*Profile.__struct_fields__, *(f"ws.{key}" for key in Endpoint.__struct_fields__)]
     names = [*keys, *sandbox.model_variables(""), *bundled.names_in(bundled.PROFILES)]
     assert [name for name in names if not re.search(rf"`{name}[`.]", PROFILES)] == []

@@ -128,7 +128,7 @@ def test_a_starter_keeps_the_text_of_a_file(tmp_path, text):
 
 def test_a_starter_holds_no_secret_and_follows_no_link(tmp_path):
     (tmp_path / "given.toml").write_text('launch_dir = "."\nws.headers.Authorization = "Bearer abcdefgh"')
-    target = Target(profile=load_profile(str(tmp_path / "given.toml")), url="ws://127.0.0.1/acp")
+    target = Target(profile=load_profile(str(tmp_path / "given.toml")), url="ws://127.0.0.1/acp", transport="ws")
     (tmp_path / "inner").mkdir()
     write_starter(tmp_path / "inner/mine.toml", target, None, [])
     assert "abcdefgh" not in (tmp_path / "inner/mine.toml").read_text()

@@ -8,7 +8,7 @@ from acp_recovery import bundled
 from acp_recovery.config.masking import masked
 from acp_recovery.config.occurrences import SHORTEST_PIECE
 from acp_recovery.config.options import Config
-from acp_recovery.config.profile import Profile, WebSocket, load_profile
+from acp_recovery.config.profile import Endpoint, Profile, load_profile
 from acp_recovery.config.target import Target
 from acp_recovery.history.events import Received, Stderr
 from acp_recovery.scenario.markers import Label
@@ -53,7 +53,7 @@ def test_a_value_that_is_a_word_of_the_protocol_changes_no_message():
 
 
 def test_the_parts_of_headers_and_of_a_url_are_secrets():
-    ws = WebSocket(headers={"Authorization": "Bearer aaaaa1", "Cookie": "a=bbbbb2; b=ccccc3"})
+    ws = Endpoint(headers={"Authorization": "Bearer aaaaa1", "Cookie": "a=bbbbb2; b=ccccc3"})
     target = Target(profile=Profile(ws=ws), url="ws://me:ddddd%34@127.0.0.1/acp?key=eeeee5")
     assert masked("aaaaa1 bbbbb2 ccccc3 ddddd4 eeeee5 bWU6ZGRkZGQ0", target.secrets) == " ".join(["***"] * 6)
 

@@ -7,7 +7,7 @@ import pytest
 
 from acp_recovery import bundled
 from acp_recovery.config.paths import resolve_command
-from acp_recovery.config.profile import Profile, WebSocket, load_profile
+from acp_recovery.config.profile import Endpoint, Profile, load_profile
 from acp_recovery.config.resolve import target_of
 from acp_recovery.config.variables import fill
 from acp_recovery.errors import UsageError
@@ -52,7 +52,7 @@ def test_an_unknown_name_offers_the_nearest():
     [
         ('env.A = "${model_uri}"', 'env.A: "${model_uri}" is not a variable. Did you mean "model_url"?'),
         ('env.A = "${home"', 'env.A: "${home" has no closing brace.'),
-        ('env.A = "${port}"', 'env.A: "${port}" has a value only in ws.command.'),
+        ('env.A = "${port}"', 'env.A: "${port}" has a value only in ws.command and http.command.'),
         ('env.A = "\\u0000"', "env.A: a NUL character"),
         ('env."A=B" = "1"', 'env."A=B": this cannot be the name'),
         ('files."a.json" = "${script}"', 'files."a.json": "${script}" has a value only in tool.arguments.'),
@@ -106,13 +106,13 @@ def test_a_command_is_needed_from_somewhere(load):
         load("")
     assert load("", ["given"]).command == ("given",)
     assert load("model_port = 8400").model_port == 8400
-    assert load('ws.command = ["a", "${port}"]').ws == WebSocket(("a", "${port}"))
+    assert load('ws.command = ["a", "${port}"]').ws == Endpoint(("a", "${port}"))
 
 
 def test_a_given_command_leaves_none_of_the_profiles_own(load):
     assert load(LISTENING, ["given"]) == Profile(("given",))
-    assert load(LISTENING, ["given", "${port}"]) == Profile(ws=WebSocket(("given", "${port}"), "/x"))
-    assert load_profile(None, ["given", "${port}"]) == Profile(ws=WebSocket(("given", "${port}")))
+    assert load(LISTENING, ["given", "${port}"]) == Profile(ws=Endpoint(("given", "${port}"), "/x"))
+    assert load_profile(None, ["given", "${port}"]) == Profile(ws=Endpoint(("given", "${port}")))
     with pytest.raises(UsageError, match='Did you mean "port"'):
         load_profile(None, ["given", "${prot}"])
 
@@ -184,3 +184,21 @@ def test_the_tool_under_ws_is_used_over_websocket_alone(tmp_path):
 def test_a_wrong_ws_table_is_refused(load, text, message):
     with pytest.raises(UsageError, match=re.escape(message)):
         load(text)
+
+
+@pytest.mark.parametrize(
+    ("tables", "words", "transport", "path"),
+    [
+        (["http"], [], "http", "/http"),
+        (["ws", "http"], [], "ws", "/ws"),
+        (["ws", "http"], ["--transport", "http"], "http", "/http"),
+        (["ws"], ["--transport", "http"], "http", "/ws"),
+        (["http"], ["--url", "wss://127.0.0.1/acp"], "ws", "/http"),
+        (["http"], ["--", "sh", "${port}"], "http", "/http"),
+    ],
+)
+def test_each_transport_takes_its_own_table_or_else_the_other(tmp_path, tables, words, transport, path):
+    text = "".join(f'[{name}]\ncommand = ["sh", "${{port}}"]\npath = "/{name}"\n' for name in tables)
+    (tmp_path / "mine.toml").write_text(text)
+    target = target_of(read_options("--agent", tmp_path / "mine.toml", *words), print)
+    assert (target.transport, target.endpoint.path) == (transport, path)

@@ -54,7 +54,7 @@ def _command_argument(schema: Json) -> Json:
 def as_toml(shell: OwnTool, target: Target) -> str:
     """The table of a profile that names this tool. An agent may ignore mcpServers only when it listens."""
     table = {"tool": msgspec.to_builtins(shell)}
-    return tomlkit.dumps({"ws": table} if target.listens else table)
+    return tomlkit.dumps({target.transport: table} if target.listens else table)
 
 
 def refusals_in(events: list[Event]) -> list[str]:
@@ -72,7 +72,7 @@ def refused_call(view: AgentView) -> str:
 def tool_advice(view: AgentView, target: Target) -> str:
     """A sentence or two for a run in which the test tool never ran, if the preflight saw what to do."""
     if (shell := suggest_shell(view)) is not None:
-        table = f"[{'ws.' * target.listens}tool]"
+        table = f"[{target.transport}.tool]" if target.listens else "[tool]"
         arguments = tomlkit.inline_table()
         arguments.update(shell.arguments)
         fields = f"name = {tomlkit.item(shell.name).as_string()} and arguments = {arguments.as_string()}"

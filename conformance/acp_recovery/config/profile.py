@@ -31,7 +31,7 @@ class OwnTool(Struct, frozen=True, forbid_unknown_fields=True):
     arguments: dict[str, Any]
 
 
-class WebSocket(Struct, frozen=True, forbid_unknown_fields=True):
+class Endpoint(Struct, frozen=True, forbid_unknown_fields=True):
     """How to reach an agent that listens. With no command, it is already running. `tool` replaces the profile's."""
 
     command: tuple[str, ...] = ()
@@ -52,7 +52,8 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     subagent: OwnTool | None = None
     plan: OwnTool | None = None
     auth_method: str | None = None
-    ws: WebSocket | None = None
+    ws: Endpoint | None = None
+    http: Endpoint | None = None
     model_port: Annotated[int, Meta(ge=1, le=65535)] | None = None
     service: tuple[Service, ...] = ()
     store: StoreCommands | None = None
@@ -70,6 +71,11 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     def with_helper_commands(self, rewrite: Rewrite) -> "Profile":
         services = tuple(each.rewritten(rewrite) for each in self.service)
         return structs.replace(self, service=services, store=self.store and self.store.rewritten(rewrite))
+
+    @property
+    def endpoints(self) -> dict[str, Endpoint]:
+        """Its tables for an agent that listens, by the name of their transport."""
+        return {name: table for name, table in (("ws", self.ws), ("http", self.http)) if table}
 
 
 def load_profile(name_or_path: str | None, command: Sequence[str] = (), passed: Collection[str] = ()) -> Profile:
@@ -90,33 +96,31 @@ def load_profile(name_or_path: str | None, command: Sequence[str] = (), passed: 
     profile = profile.with_helper_commands(lambda words: anchored(words, folder))
     if command:
         return _with_command(profile, tuple(command))
-    if not (profile.command or profile.ws or profile.model_port):
+    if not (profile.command or profile.endpoints or profile.model_port):
         advice = 'this key is required. Add command = ["my-agent", "--acp"], or give a command after --.'
         raise key_error(str(path), ["command"], advice)
     return profile
 
 
 def _with_command(profile: Profile, command: tuple[str, ...]) -> Profile:
-    """The profile with `command` in place of both of its own, so that no other program is tested by mistake."""
+    """The profile with `command` in place of all of its own, so that no other program is tested by mistake."""
     for _, problem in variable_problems([], command, (*profile.variables, "port")):
         raise UsageError(f"In the agent's command, {problem}")
     if uses("port", command):
-        return structs.replace(profile, command=(), ws=structs.replace(profile.ws or WebSocket(), command=command))
-    return structs.replace(profile, command=command, ws=None)
+        tables = (profile.endpoints or {"ws": Endpoint()}).items()
+        return structs.replace(profile, command=(), **{name: structs.replace(t, command=command) for name, t in tables})
+    return structs.replace(profile, command=command, ws=None, http=None)
 
 
 def _problems(profile: Profile, passed: Collection[str]) -> Mistakes:
-    ws, variables = profile.ws or WebSocket(), profile.variables
+    variables = profile.variables
     templates: list[tuple[KeyPath, object, tuple[str, ...]]] = [
         (["command"], profile.command, variables),
         (["files"], profile.files, variables),
-        (["ws", "command"], ws.command, (*variables, "port")),
-        (["ws", "path"], ws.path, variables),
-        (["ws", "headers"], ws.headers, (*variables, *passed)),
     ]
     tables = [
         (["tool"], profile.tool, "script"),
-        (["ws", "tool"], ws.tool, "script"),
+        *(([name, "tool"], endpoint.tool, "script") for name, endpoint in profile.endpoints.items()),
         (["subagent"], profile.subagent, "prompt"),
         (["plan"], profile.plan, "text"),
     ]
@@ -125,18 +129,26 @@ def _problems(profile: Profile, passed: Collection[str]) -> Mistakes:
     for key, value, valid in templates:
         yield from variable_problems(key, value, valid)
     yield from env_problems(profile.env, variables)
-    if ws.command and not uses("port", ws.command):
-        yield ["ws", "command"], "it must use ${port}, the port on which the agent is to listen."
+    for name, endpoint in profile.endpoints.items():
+        yield from _endpoint_problems(name, endpoint, variables, passed)
     for key, tool, variable in tools:
         if not uses(variable, tool.arguments):
             yield [*key, "arguments"], f"they must use ${{{variable}}}, {_MEANINGS[variable]}."
     if profile.launch_dir and not os.path.isdir(profile.launch_dir):
         yield ["launch_dir"], f"{quoted(profile.launch_dir)} is not a folder. The path is relative to the profile."
-    for name, value in ws.headers.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not re.fullmatch(r"[ -~\t]*", value):
-            yield ["ws", "headers", name], "a header has a name with no spaces, and a value of ASCII on one line."
     yield from _file_problems(profile.files)
     yield from service_problems(profile.service, profile.store, variables)
+
+
+def _endpoint_problems(table: str, endpoint: Endpoint, variables: tuple[str, ...], passed: Collection[str]) -> Mistakes:
+    yield from variable_problems([table, "command"], endpoint.command, (*variables, "port"))
+    yield from variable_problems([table, "path"], endpoint.path, variables)
+    yield from variable_problems([table, "headers"], endpoint.headers, (*variables, *passed))
+    if endpoint.command and not uses("port", endpoint.command):
+        yield [table, "command"], "it must use ${port}, the port on which the agent is to listen."
+    for name, value in endpoint.headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not re.fullmatch(r"[ -~\t]*", value):
+            yield [table, "headers", name], "a header has a name with no spaces, and a value of ASCII on one line."
 
 
 def _file_problems(names: Collection[str]) -> Mistakes:

@@ -10,8 +10,14 @@ from acp_recovery.tomlfile import KeyPath, Mistakes
 T = TypeVar("T")
 
 VARIABLES = ("model_url", "home", "cwd", "mcp_command", "mcp_args")
-_ONLY_IN = {"port": "ws.command", "script": "tool.arguments", "prompt": "subagent.arguments", "text": "plan.arguments"}
-_ONLY_IN |= {"folder": "store.export and store.import", "service_port": "a profile with a [[service]]"}
+_ONLY_IN = {
+    "port": "ws.command and http.command",
+    "script": "tool.arguments",
+    "prompt": "subagent.arguments",
+    "text": "plan.arguments",
+    "folder": "store.export and store.import",
+    "service_port": "a profile with a [[service]]",
+}
 # Either the escape `$${`, or `${name}`. An unclosed `${name` matches too, so that it can be refused.
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?P<name>[^}\n]*)(?P<closed>\})?")
 
@@ -44,7 +50,7 @@ def variable_problems(key: KeyPath, value: object, valid: Collection[str]) -> Mi
                 problem = "has no closing brace."
             elif name in _ONLY_IN:
                 problem = f"has a value only in {_ONLY_IN[name]}."
-            elif list(key) == ["ws", "headers"] and name.isupper():
+            elif list(key[1:]) == ["headers"] and name.isupper():
                 problem = f"needs --pass-env {name}."
             else:
                 problem = f"is not a variable. {nearest(name, valid)}"

@@ -26,7 +26,7 @@ _HINTS = {
     ),
 }
 _COMMANDS = ("command", "setup", "ready", "export", "import")
-_HEADERS_HINT = '# Headers may be secret, so none is written here.\n# [ws.headers]\n# Authorization = "Bearer ..."\n'
+_HEADERS_HINT = '# Headers may be secret, so none is written here.\n# [{}.headers]\n# Authorization = "Bearer ..."\n'
 
 
 def check_free(path: Path) -> None:
@@ -40,15 +40,18 @@ def check_free(path: Path) -> None:
 def write_starter(path: Path, target: Target, shell: OwnTool | None, secrets: Sequence[str]) -> None:
     fields = _set_fields(msgspec.to_builtins(target.profile))
     if shell is not None:
-        (fields.setdefault("ws", {}) if target.listens else fields)["tool"] = msgspec.to_builtins(shell)
-    if target.url or "ws" in fields:
-        fields.setdefault("ws", {}).pop("headers", None)
+        (fields.setdefault(target.transport, {}) if target.listens else fields)["tool"] = msgspec.to_builtins(shell)
+    if target.url:
+        fields.setdefault(target.transport, {})
+    for name in target.profile.endpoints:
+        fields.get(name, {}).pop("headers", None)
     if target.profile.launch_dir:
         fields["launch_dir"] = os.path.relpath(target.profile.launch_dir, path.absolute().parent)
-    for table in (fields, fields.get("ws", {}), fields.get("store", {}), *fields.get("service", ())):
+    for table in (fields, *(fields.get(name, {}) for name in ("ws", "http", "store")), *fields.get("service", ())):
         table |= {key: masked_command(table[key], secrets) for key in _COMMANDS if key in table}
     hints = [hint for key, hint in _HINTS.items() if key not in fields] if not target.url else []
-    hints += [_HEADERS_HINT] if target.url or target.headers else []
+    with_headers = [name for name, endpoint in target.profile.endpoints.items() if endpoint.headers]
+    hints += map(_HEADERS_HINT.format, [target.transport] if target.url else with_headers)
     text = "\n".join([_HEAD, tomlkit.dumps(_multiline(masked(fields, secrets))), *hints])
     try:
         with path.open("x", encoding="utf-8") as file:
@@ -67,6 +70,6 @@ def _multiline(value: Any) -> Any:
 
 def _set_fields(profile: Json) -> Json:
     """The profile without its unset fields: TOML has no null, and an empty table is only noise."""
-    for table in ("install", "ws"):
+    for table in ("install", "ws", "http"):
         profile[table] = {key: value for key, value in (profile[table] or {}).items() if value}
     return {key: value for key, value in profile.items() if value}
