@@ -52,7 +52,7 @@ def _reasons_to_skip(
     for able in map(transports_with, faults):
         if able and target.transport not in able:
             yield f"It needs --transport {' or '.join(able)}."
-    if steps.Retry in kinds and target.protocol < 2:
+    if (steps.Retry in kinds or "http-lose-202" in faults) and target.protocol < 2:
         yield "It needs --protocol 2."
     moves = any(recovery.cwd == "moved" for recovery in recoveries)
     if target.url and (scenario.needs_process or needs_files or moves or set(faults) & set(get_args(ProcessFault))):

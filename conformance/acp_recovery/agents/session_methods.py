@@ -3,6 +3,7 @@
 from acp_recovery.agents.connection import AgentConnection
 from acp_recovery.agents.controller import AgentController
 from acp_recovery.agents.sessions import Sessions
+from acp_recovery.agents.streams import catch_up
 from acp_recovery.history.recorder import Abandon
 from acp_recovery.protocol.jsonrpc import Json, dig
 from acp_recovery.protocol.requests import Request
@@ -50,6 +51,7 @@ class SessionMethods:
         if isinstance(session := dig(result, "sessionId"), str) and session != parent:
             self._sessions.ids[step.into] = session
             self._sessions.note(connection, session, result)
+            await catch_up(connection, session)
 
     async def _call(self, connection: AgentConnection, request: Request) -> Json:
         if (response := await connection.call(request)) is None:

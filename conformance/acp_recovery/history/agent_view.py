@@ -56,7 +56,7 @@ class AgentView:
     def replays(self) -> list[Expected]:
         """The expectations of the recoveries that succeeded and have a replay to judge."""
         succeeded = (each for each in self.expectations if each.recovery.succeeded)
-        return [each for each in succeeded if each.recovery.replays and not each.recovery.empty_before_next_load]
+        return [each for each in succeeded if each.recovery.replays and not each.recovery.may_have_more]
 
     @cached_property
     def contexts(self) -> list[tuple[Expected, int, ev.ModelAsked]]:

@@ -129,8 +129,26 @@ class Sent(BaseEvent, frozen=True, tag="sent"):
 
 
 class Received(BaseEvent, frozen=True, tag="received"):
+    """A message from the program under test. Over HTTP it has its `stream`, as protocol/streams.py names them."""
+
     connection: int
     message: Json
+    stream: str = ""
+
+
+class StreamReopened(BaseEvent, frozen=True, tag="stream-reopened"):
+    """The last `status` that a GET of a broken stream got, after `seconds` of asking. It is 0 for no response."""
+
+    stream: str
+    status: int
+    seconds: float
+
+
+class OldConnectionTried(BaseEvent, frozen=True, tag="old-connection-tried"):
+    """A GET with the id of a connection that had ended. It was `served` if a request on it was then answered."""
+
+    status: int
+    served: bool = False
 
 
 class Garbage(BaseEvent, frozen=True, tag="garbage"):
@@ -365,6 +383,8 @@ Event = (
     | Disconnected
     | Sent
     | Received
+    | StreamReopened
+    | OldConnectionTried
     | Garbage
     | TurnBegan
     | ModelAsked

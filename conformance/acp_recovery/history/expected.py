@@ -182,6 +182,9 @@ def _messages(turn: PlayedTurn) -> list[Message]:
     messages = [Message(prompt, "user", turn.prompt.removeprefix(prompt.begin).removesuffix(prompt.end))]
     if not turn.scripted:
         return [*messages, Message(Label("answer", turn.number), "agent", turn.live.text["agent"], marked=False)]
+    if turn.has_gap:
+        label = Label("answer", turn.number, turn.last_reply or 0)
+        return [*messages, Message(label, "agent", "", not turn.large, original=turn.originals.get(label, ""))]
     for reply in sorted(set(turn.replies)):
         label = Label("answer", turn.number, reply)
         seen = turn.live.markers.get(label)

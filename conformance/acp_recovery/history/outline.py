@@ -50,7 +50,7 @@ def outline(history: History) -> str:
         which = f" of session {sessions.index(recovery.session) + 1}" if len(sessions) > 1 else ""
         lines.append(f"{recovery.method}{which}: {_outcome(recovery)}")
         # How much comes before an interruption or an error is a matter of timing.
-        if recovery.succeeded:
+        if recovery.succeeded and not recovery.interrupted:
             blocks = _blocks(recovery)
             lines += _written(blocks, previous.get(recovery.session, []))
             lines += [f"  {note}" for note in _notes(recovery, history.header.facts.usual_notices)]
@@ -61,7 +61,7 @@ def outline(history: History) -> str:
 def _outcome(recovery: Recovery) -> str:
     if recovery.error is not None:
         return f"error {recovery.error.code}"
-    if recovery.succeeded:
+    if recovery.succeeded and not recovery.interrupted:
         return "succeeded"
     return "interrupted" if recovery.interrupted else "no answer"
 

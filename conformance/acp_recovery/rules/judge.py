@@ -17,7 +17,7 @@ from acp_recovery.results import Excuse, Finding, Result, cause_name
 from acp_recovery.rules.agent import AGENT_RULES
 from acp_recovery.rules.client import CLIENT_RULES
 from acp_recovery.rules.levels import rules_not_shown
-from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, Rule, Unproven
+from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, Rule, Unexercised, Unproven
 from acp_recovery.text import excerpt, generalized, listed, quoted
 
 ALL_RULES: dict[str, Rule[Any]] = {**AGENT_RULES, **CLIENT_RULES}
@@ -91,7 +91,7 @@ class Judgement:
             status="failed" if failed else ending.status if ending else "passed",
             reason=ending.reason if ending and (self._endings or not failed) else " ".join(remarks),
             findings=sorted(findings, key=lambda finding: finding.severity),
-            exercised={rule: len(outcomes) for rule, outcomes in self._outcomes.items() if outcomes},
+            exercised=dict(Counter(rule for rule, each in self._each_outcome() if not isinstance(each, Unexercised))),
             excuses=[Excuse(rule, reason, times) for (rule, reason), times in excuses.items()],
             unchanged_share=self.view.unchanged_share if isinstance(self.view, AgentView) else None,
             load_seconds=measured.seconds if measured else None,

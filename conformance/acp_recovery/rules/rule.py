@@ -40,6 +40,11 @@ class Excused:
 
 
 @dataclass(frozen=True)
+class Unexercised(Excused):
+    """What the rule could not look at, for this `reason`. It is reported as an excuse is, but exercises nothing."""
+
+
+@dataclass(frozen=True)
 class Unproven:
     """What may be a breach or a habit, because the control gave no evidence. It makes the scenario inconclusive."""
 

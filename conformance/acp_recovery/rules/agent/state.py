@@ -29,7 +29,7 @@ def _wrong_states(recovery: Recovery) -> Iterator[Broken]:
     states = [(at, update.state) for at, update, _ in updates if isinstance(update, State)]
     if not recovery.replays and ends:
         yield Broken("replay_complete came, although no replay was asked for.", ends[0], kind="unasked")
-    if not recovery.replays and not any(at < recovery.last_at for at, _ in states):
+    if not recovery.replays and not any(at < recovery.replay_end for at, _ in states):
         yield Broken("No state_update came before the response to session/resume.", recovery.last_at, kind="no-state")
     # A connection that had the session may still get a live update that was sent before the request came.
     had_it = any(turn.connection == recovery.connection for turn in recovery.earlier)
