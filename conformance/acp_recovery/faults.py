@@ -4,23 +4,32 @@ agents/controller.py injects the faults of a process, transports/ those of a con
 model/ injects those of the model, agents/ the rest of an agent's, and clients/connection.py those that a client meets.
 """
 
-from typing import Literal, cast
+from typing import Literal, cast, get_args
 
-TransportName = Literal["stdio", "ws"]
+TransportName = Literal["stdio", "ws", "http"]
+NO_CLIENTS_OVER_HTTP = "clients cannot be certified over HTTP. Use stdio or ws."
 
-ProcessFault = Literal["kill", "terminate"]
-TransportFault = Literal["drop", "drop-stdin", "drop-stdout", "ws-close", "ws-reset", "ws-half-open"]
-# Ends the agent, or the connection to it.
+# "http-restart" is a kill that the client does not notice, so it is a fault of both the process and the transport.
+ProcessFault = Literal["kill", "terminate", "http-restart"]
+# Breaks one stream of a connection over HTTP. The connection and its turn go on.
+StreamFault = Literal["http-cut-session-stream", "http-cut-connection-stream", "http-cut-in-event", "http-half-open"]
+STREAM_FAULTS: tuple[StreamFault, ...] = get_args(StreamFault)
+TransportFault = Literal[
+    "drop", "drop-stdin", "drop-stdout", "ws-close", "ws-reset", "ws-half-open",
+    "http-delete", "http-vanish", "http-restart", StreamFault,
+]  # fmt: skip
+# Ends the agent, the connection to it, or one of its streams.
 Interruption = Literal[ProcessFault, TransportFault]
-MidRequestFault = Literal["drop-stdin in mid request", "ws-close in mid request"]
+MidRequestFault = Literal["drop-stdin in mid request", "ws-close in mid request", "http-delete in mid request"]
 
 # The faults that each transport can suffer.
-TRANSPORT_FAULTS: dict[TransportName, tuple[TransportFault, ...]] = {
+TRANSPORT_FAULTS: dict[TransportName, tuple["TransportFault | TurnFault", ...]] = {
     "stdio": ("drop", "drop-stdin", "drop-stdout"),
     "ws": ("drop", "ws-close", "ws-reset", "ws-half-open"),
+    "http": ("drop", "http-delete", "http-vanish", "http-restart", *STREAM_FAULTS, "http-lose-202"),
 }
 # The one among them that ends the agent's input cleanly, which can also happen in the middle of a request.
-END_OF_INPUT: dict[TransportName, TransportFault] = {"stdio": "drop-stdin", "ws": "ws-close"}
+END_OF_INPUT: dict[TransportName, TransportFault] = {"stdio": "drop-stdin", "ws": "ws-close", "http": "http-delete"}
 
 DamageKind = Literal["body-missing", "body-null", "truncated", "garbled", "nuls", "removed", "duplicated"]
 TearKind = Literal["half", "no-newline", "nuls"]
@@ -33,7 +42,7 @@ BadReply = Literal[
 ]  # fmt: skip
 ModelFault = Literal["model-error", "context-too-long", BadReply]
 # Makes a turn go badly, and leaves the agent and its connection alone.
-TurnFault = Literal["cancel", "close-session", "deny", ModelFault]
+TurnFault = Literal["cancel", "close-session", "deny", "http-lose-202", ModelFault]
 
 # What the faulty agent does to a client: an effect in a kind of request.
 RequestKind = Literal["restore", "seed", "prompt", "setting"]

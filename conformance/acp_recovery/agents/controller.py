@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 from acp_recovery.agents.connection import AgentConnection
+from acp_recovery.agents.streams import break_stream
 from acp_recovery.config.target import Target
 from acp_recovery.config.variables import fill
-from acp_recovery.faults import Interruption, fault_in
+from acp_recovery.faults import STREAM_FAULTS, Interruption, StreamFault, fault_in
 from acp_recovery.history.events import AgentFacts, Connected, Fault, Started
 from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.isolation.killing import kill_leftovers
@@ -98,20 +99,26 @@ class AgentController:
         return response["result"] if isinstance(response.get("result"), dict) else {}
 
     async def why_unanswered(self, connection: AgentConnection, what: str) -> str:
-        process = self.instances[-1].process
+        process, problem = self.instances[-1].process, connection.wire.problem
         if connection.closed.is_set():
-            return f"The connection ended before {what} was answered.{await process.describe_exit() if process else ''}"
-        said = process.describe_stderr() if process else ""
-        return f"The agent did not answer {what} in {self.recorder.timeout:g} s.{said}"
+            how, said = f"The connection ended before {what} was answered.", process and await process.describe_exit()
+        else:
+            how = f"The agent did not answer {what} in {self.recorder.timeout:g} s."
+            said = process and process.describe_stderr()
+        return f"{how} {problem}".strip() + (said or "")
 
     async def inject(self, fault: Interruption | Literal["close"], *, half_of: Request | None = None) -> None:
         """Interrupt or close the newest agent. With `half_of`, its input ends in the middle of that request."""
         if not self.instances:
             return
         agent = self.instances[-1]
-        keeps_running = self._target.listens and self.transport.can_suffer(fault)
+        if fault in STREAM_FAULTS:
+            await self._break_stream(agent, fault)
+            return
+        kills = fault in ("kill", "http-restart")
+        keeps_running = self._target.listens and self.transport.can_suffer(fault) and not kills
         for each in [agent] if keeps_running else self.instances:
-            if each.process is not None and fault != "kill":
+            if each.process is not None and not kills:
                 each.process.note_children()
             if each.connection is not None:
                 each.connection.ending = True
@@ -124,7 +131,7 @@ class AgentController:
         if fault == "close":
             for each in reversed(self.instances):
                 await self._close(each)
-        elif fault != "kill" and agent.process is not None:
+        elif not kills and agent.process is not None:
             if fault == "terminate":
                 agent.process.terminate()
             elif fault == "drop-stdout" and self.script.turn is not None:
@@ -152,6 +159,15 @@ class AgentController:
                 await self.recorder.poll(0.5, connection.closed.is_set, every=0.002)
         await self._disconnect(agent)
         self.instances.pop()
+
+    async def _break_stream(self, agent: AgentInstance, fault: StreamFault) -> None:
+        self.recorder.add(Fault, kind=fault)
+        if (connection := agent.connection) is None or connection.closed.is_set():
+            return
+        if not await break_stream(connection, fault, self.script.turn):
+            connection.ending = True
+            await connection.wire.close()
+            await self._disconnect(agent)
 
     async def _close(self, agent: AgentInstance) -> None:
         if agent.connection is not None:

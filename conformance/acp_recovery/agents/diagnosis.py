@@ -92,7 +92,8 @@ def _first_failure(view: AgentView, facts: ev.AgentFacts, target: Target, reason
 
 def _start_advice(view: AgentView, target: Target, reason: str) -> str:
     if target.url:
-        return "Check that the agent is running, and the path and the headers (ws.headers in a profile) that it wants."
+        headers = f"the headers ({target.transport}.headers in a profile)"
+        return f"Check that the agent is running, and the path and {headers} that it wants."
     if any(isinstance(event, ev.Exited) and event.status for event in view.events):
         if _SHIM.search(reason) or _SHIM.search(target.command[0]):
             return (

@@ -4,12 +4,13 @@ import asyncio
 import string
 import time
 from collections.abc import Collection
-from itertools import count
+from itertools import count, takewhile
 
 from acp_recovery.agents.connection import AgentConnection, command_names
 from acp_recovery.agents.controller import AgentController
+from acp_recovery.agents.streams import catch_up
 from acp_recovery.bundled import script_command
-from acp_recovery.history.events import DID_NOT_LAND, NEW_MINUTE, Fault, Measured, Remark
+from acp_recovery.history.events import DID_NOT_LAND, NEW_MINUTE, Fault, Measured, Remark, Started
 from acp_recovery.history.recorder import Abandon
 from acp_recovery.isolation.memory import PeakMemory
 from acp_recovery.model import tool
@@ -74,6 +75,8 @@ class Sessions:
             await controller.remove_instance()
             return
         request = self._restore(connection, session, step)
+        # What is still on its way from earlier requests must not count as the replay.
+        await catch_up(connection, session)
         if step.by is not None or step.slow_reader:
             response = await self._disturbed(connection, request, step)
             if connection.ending:
@@ -135,26 +138,28 @@ class Sessions:
     async def _measured(self, connection: AgentConnection, request: Request) -> Json | None:
         process, began = self._controller.instances[-1].process, time.monotonic()
         with PeakMemory(process.popen.pid if process else None) as peak:
-            response = await connection.call(request)
+            response = await _load(connection, request)
         self._recorder.add(Measured, seconds=round(time.monotonic() - began, 2), peak_bytes=peak.bytes)
         return response
 
     async def _call_with_retries(self, connection: AgentConnection, request: Request) -> Json | None:
         """Ask for a session, and again if a server refuses it before it has noticed that the old connection is gone."""
-        faults = [event.kind for event in self._recorder.events if isinstance(event, Fault)]
-        patience = self._controller.transport.seconds_to_notice(faults[-1]) if faults and not connection.attached else 0
+        recent = takewhile(lambda event: not isinstance(event, Started), reversed(self._recorder.events))
+        faults = [event.kind for event in recent if isinstance(event, Fault) and not connection.attached]
+        patience = max(map(self._controller.transport.seconds_to_notice, faults), default=0.0)
         pause = 0.05
-        while (response := await connection.call(request)) is not None and response.get("error") and patience > 0:
+        while (response := await _load(connection, request)) is not None and response.get("error") and patience > 0:
             await asyncio.sleep(pause)
             patience, pause = patience - pause, min(pause * 2, 4.0)
         return response
 
     async def _disturbed(self, connection: AgentConnection, request: Request, step: Recover) -> Json | None:
         """Load a session, and stop reading when the replay begins. Then inject the fault, or read on after a while."""
-        wire = connection.wire
+        wire, session = connection.wire, request[1]["sessionId"]
         connection.on_history = wire.pause
         request_id = connection.ask(request)
         await connection.expect(lambda: wire.paused or request_id in connection.responses, request[0])
+        await catch_up(connection, session)
         connection.on_history = None
         if not wire.paused:
             response = connection.responses.get(request_id)
@@ -167,7 +172,9 @@ class Sessions:
         self._recorder.add(Fault, kind="slow-reader")
         await asyncio.sleep(_STALL_SECONDS)
         wire.resume()
-        return await connection.response_to(request_id, request[0])
+        response = await connection.response_to(request_id, request[0])
+        await catch_up(connection, session)
+        return response
 
     async def _let_work_end(self, connection: AgentConnection, session: str) -> None:
         """After a dropped connection the agent may still be in its turn. Let it go on, and wait for the end."""
@@ -194,6 +201,13 @@ class Sessions:
             # v1 has no word for the end of a turn whose prompt came on another connection.
             await self._recorder.unless_silent(_QUIET_SECONDS, lambda: turn.texts.answer.end in state.markers)
         turn.ended = True
+
+
+async def _load(connection: AgentConnection, request: Request) -> Json | None:
+    """The response to a load or a resume, once all that was sent ahead of it has come too."""
+    if (response := await connection.call(request)) is not None and response.get("error") is None:
+        await catch_up(connection, request[1]["sessionId"])
+    return response
 
 
 def mcp_server(port: int, name: str | None = None) -> McpServer:

@@ -171,6 +171,9 @@ class TurnPlayer:
             recorder.add(ev.Fault, kind="deny")
             point.release()
             return False
+        if step.by == "http-lose-202":
+            await self._retry_in_turn(turn, connection)
+            return False
         if step.at == "mid-stream":
             begin = Label("answer", turn.texts.number, step.nth - 1).begin
             await recorder.within(_SETTLE_SECONDS / 2, lambda: begin in connection.sessions[turn.session].markers)
@@ -190,6 +193,17 @@ class TurnPlayer:
             await recorder.within(_CANCEL_SECONDS, lambda: end.over)
         point.release()
         return False
+
+    async def _retry_in_turn(self, turn: OpenTurn, connection: AgentConnection) -> None:
+        """Post the prompt again, as a client does that never got the 202. To the server that looks the same."""
+        assert self._last is not None
+        self._recorder.add(ev.Fault, kind="http-lose-202")
+        self._recorder.add(ev.TurnBegan, turn=turn.texts.number)
+        request_id = connection.ask(self._last[2])
+        await self._recorder.within(_CANCEL_SECONDS, lambda: request_id in connection.responses)
+        turn.breakpoint.release()
+        if await connection.response_to(request_id, "session/prompt") is None:
+            raise Abandon(await self._controller.why_unanswered(connection, "the retried prompt"))
 
     async def _close_in_turn(self, turn: OpenTurn, connection: AgentConnection, end: TurnEnd) -> None:
         """Close the session, and then let its turn go on. Nobody waits for a closed session's prompt to end."""

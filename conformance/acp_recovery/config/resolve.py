@@ -15,13 +15,14 @@ from acp_recovery.bundled import python_variables
 from acp_recovery.config.install import search_path
 from acp_recovery.config.options import Config
 from acp_recovery.config.paths import resolve_command
-from acp_recovery.config.profile import OwnTool, Profile, WebSocket, load_profile
+from acp_recovery.config.profile import Endpoint, OwnTool, Profile, load_profile
 from acp_recovery.config.target import Target
 from acp_recovery.config.variables import variable_problems
 from acp_recovery.errors import UsageError
 from acp_recovery.faults import TransportName
 
 _REFERENCE = (sys.executable, "-P", "-m", "acp_recovery.reference.agent")
+_SCHEMES: dict[str, TransportName] = {"ws": "ws", "wss": "ws", "http": "http", "https": "http"}
 
 
 def target_of(config: Config, say: Callable[[str], None]) -> Target:
@@ -31,11 +32,9 @@ def target_of(config: Config, say: Callable[[str], None]) -> Target:
     profile = profile_of(config)
     if profile.model_port and config.model == "scripted":
         _check_port(profile.model_port)
-    listens_only = bool(config.url) or (profile.ws is not None and not profile.command)
-    transport: TransportName = config.transport or ("ws" if listens_only else "stdio")
-    listens = transport != "stdio"
-    if listens and profile.ws and profile.ws.tool:
-        profile = replace(profile, tool=profile.ws.tool)
+    transport = _transport(config, profile)
+    if listens := transport != "stdio":
+        profile = replace(profile, tool=profile.endpoints[transport].tool or profile.tool)
     packages = search_path(profile.install, may_install=config.install, say=say)
     # The suite's own scripts come last, so `acp-recovery agent` is found in an environment that is not active.
     folders = f"{packages}{os.pathsep}{os.path.dirname(sys.executable)}"
@@ -48,7 +47,7 @@ def target_of(config: Config, say: Callable[[str], None]) -> Target:
         profile = profile.with_helper_commands(lambda words: [*resolved(words[:1], None), *words[1:]])
     return Target(
         profile=profile,
-        command=[] if config.url else resolved(_command(profile, listens), profile.launch_dir),
+        command=[] if config.url else resolved(_command(profile, transport), profile.launch_dir),
         previous=[] if config.previous is None else resolved(_previous(config.previous, profile, listens), None),
         search_path=folders,
         passed={name: _passed(name) for name in config.pass_env},
@@ -62,25 +61,44 @@ def target_of(config: Config, say: Callable[[str], None]) -> Target:
 
 
 def profile_of(config: Config) -> Profile:
+    """The profile, with a table for the transport. One address often serves both, so either stands in for the other."""
+    profile = _given_profile(config)
+    if (transport := _transport(config, profile)) in ("stdio", *profile.endpoints):
+        return profile
+    return replace(profile, **{"ws": None, "http": None, transport: profile.ws or profile.http or Endpoint()})
+
+
+def _given_profile(config: Config) -> Profile:
     if config.agent is None and not config.command and not config.url:
         return Profile(
             command=_REFERENCE,
             env=python_variables(),
             subagent=OwnTool("task", {"prompt": "${prompt}"}),
             plan=OwnTool("plan", {"items": [{"content": "${text}", "status": "pending"}]}),
-            ws=WebSocket((*_REFERENCE, "--listen", "${port}")),
+            ws=Endpoint((*_REFERENCE, "--listen", "${port}")),
         )
     return load_profile(config.agent, config.command, config.pass_env)
 
 
-def _command(profile: Profile, listens: bool) -> Sequence[str]:
-    command = (profile.ws.command if profile.ws else ()) if listens else profile.command
-    if not command and listens:
+def _transport(config: Config, profile: Profile) -> TransportName:
+    if config.transport:
+        return config.transport
+    if config.url:
+        return _SCHEMES[urlsplit(config.url).scheme]
+    if profile.command or not profile.endpoints:
+        return "stdio"
+    return "ws" if profile.ws and (profile.ws.command or not profile.http) else "http"
+
+
+def _command(profile: Profile, transport: TransportName) -> Sequence[str]:
+    if transport == "stdio":
+        return profile.command
+    if not profile.endpoints[transport].command:
         raise UsageError(
-            "--transport ws needs a command that listens on ${port}. Give one after --, or under [ws] in a profile. "
-            "For an agent that is already running, use --url."
+            f"--transport {transport} needs a command that listens on ${{port}}. Give one after --, or under "
+            f"[{transport}] in a profile. For an agent that is already running, use --url."
         )
-    return command
+    return profile.endpoints[transport].command
 
 
 def _previous(text: str, profile: Profile, listens: bool) -> list[str]:
@@ -126,9 +144,11 @@ def _check_url(url: str, config: Config) -> None:
         raise UsageError("--url is for an agent that is already running: it takes no command, --previous or stdio.")
     try:
         address = urlsplit(url)
-        valid = address.scheme in ("ws", "wss") and bool(address.hostname) and address.port != 0
+        valid = address.scheme in _SCHEMES and bool(address.hostname) and address.port != 0
         (address.hostname or "").encode("idna")
     except ValueError:
         valid = False
     if not valid:
-        raise UsageError("--url must look like ws://127.0.0.1:8080/acp or wss://example.com/acp.")
+        raise UsageError("--url must look like ws://127.0.0.1:8080/acp, with the scheme ws, wss, http or https.")
+    if config.transport not in (None, _SCHEMES[address.scheme]):
+        raise UsageError(f"--transport {config.transport} does not go with a --url that has {address.scheme}://.")

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from msgspec import Struct
 
-from acp_recovery.config.profile import Profile
+from acp_recovery.config.profile import Endpoint, Profile
 from acp_recovery.config.secrets import evident_secrets, secrets_in_command, secrets_in_text, secrets_in_variables
 from acp_recovery.config.services import Service, StoreCommands
 from acp_recovery.faults import TransportName
@@ -42,17 +42,18 @@ class Target(Struct, frozen=True, kw_only=True):
         return None if self.url else self.profile.store
 
     @property
-    def headers(self) -> dict[str, str]:
-        return self.profile.ws.headers if self.profile.ws else {}
+    def endpoint(self) -> Endpoint:
+        return self.profile.endpoints.get(self.transport, Endpoint())
 
     @property
     def secrets(self) -> list[str]:
         """The values to mask in the profile and the URL. An agent may repeat only the `abc` of `Bearer abc`."""
         profile, query = self.profile, urlsplit(self.url).query
         secrets = [query, *(value for _, value in parse_qsl(query)), *evident_secrets(self.url)]
-        secrets += secrets_in_command([*profile.command, *(profile.ws.command if profile.ws else ())])
+        endpoints = profile.endpoints.values()
+        secrets += secrets_in_command([*profile.command, *(word for each in endpoints for word in each.command)])
         secrets += [secret for words in profile.helper_commands for secret in secrets_in_command(words)]
         secrets += secrets_in_variables(profile.env) + secrets_in_text("\n".join(profile.files.values()))
-        for value in self.headers.values():
+        for value in (value for each in endpoints for value in each.headers.values()):
             secrets += [value, *(re.split(r"[ =]", part.strip(), maxsplit=1)[-1] for part in value.split(";"))]
         return secrets

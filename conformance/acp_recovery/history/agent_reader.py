@@ -12,8 +12,9 @@ from acp_recovery.history.transcript import ReceivedUpdate
 from acp_recovery.protocol.jsonrpc import Json, dig
 from acp_recovery.protocol.requests import SESSION_METHODS, replays
 from acp_recovery.protocol.settings import offered_settings
+from acp_recovery.protocol.streams import BARRIER, is_conversation, stream_of
 from acp_recovery.protocol.turn_end import TurnEnd
-from acp_recovery.protocol.updates import State, ToolUpdate, permission_call, read_update
+from acp_recovery.protocol.updates import State, Text, ToolUpdate, Update, permission_call, read_update
 from acp_recovery.scenario.markers import Label, find_spans
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class AgentReader:
         self.version = view.header.protocol
         self.streams: dict[tuple[int, str], list[ReceivedUpdate]] = defaultdict(list)
         self.terminals: dict[int, TerminalOutputs] = defaultdict(TerminalOutputs)  # by connection
+        self.barriers: dict[tuple[int, Any], SessionRequest | None] = {}  # each with the request that it follows
         self.processes: dict[int, int] = {}
         self.owners: dict[str, set[int]] = {}
         self.open_requests: dict[tuple[int, Any], SessionRequest | str] = {}
@@ -58,7 +60,7 @@ class AgentReader:
         view = self.view
         match event:
             case ev.Received():
-                self._received(at, event.connection, event.message)
+                self._received(at, event)
             case ev.Sent() if "method" in event.message and "id" in event.message:
                 self._requested(at, event.connection, event.message)
             case ev.ModelAsked():
@@ -101,6 +103,8 @@ class AgentReader:
                 view.controls[event.turn] = event
 
     def _unanswered(self, request: SessionRequest) -> bool:
+        if isinstance(request, Recovery):
+            return not request.ended
         return not (request.end.over if isinstance(request, PlayedTurn) else request.response is not None)
 
     def _fault(self, at: int, event: ev.Fault) -> None:
@@ -142,6 +146,9 @@ class AgentReader:
         session = str(dig(params, "sessionId"))
         key = (connection, session)
         self.cwd = str(dig(params, "cwd")) if method == "session/new" else self.cwd
+        if method == BARRIER:
+            self.barriers[connection, message["id"]] = self.current.get(key)
+            return
         kind = _SESSION_REQUESTS.get(method)
         if kind is None:
             self.open_requests[connection, message["id"]] = method
@@ -151,6 +158,8 @@ class AgentReader:
         shown = self.streams[key], self.terminals[connection]
         request = kind(at, connection, process, session, method, params, self.version, *shown)
         self.open_requests[connection, message["id"]] = self.latest = request
+        if isinstance(request, PlayedTurn) and self._joins_running_turn(request):
+            return
         if isinstance(request, PlayedTurn):
             self._turn(request)
         elif isinstance(request, Recovery):
@@ -186,6 +195,18 @@ class AgentReader:
         self.current[key] = self.recovered[key] = fork
         self.view.recoveries.append(fork)
 
+    def _joins_running_turn(self, retry: PlayedTurn) -> bool:
+        """Take in a prompt that is posted again while its turn runs. What follows is still that turn's."""
+        first = self.numbered.get(self.began.turn) if self.began else None
+        if first is None or first.connection != retry.connection or first.faults[-1:] != ["http-lose-202"]:
+            return False
+        if first.end.over:
+            return False
+        retry.number, retry.repeats, retry.end, self.began = first.number, first, TurnEnd(self.version), None
+        self.view.turns.append(retry)
+        self.latest = first
+        return True
+
     def _turn(self, turn: PlayedTurn) -> None:
         turn.end = TurnEnd(self.version)
         turn.scripted = self.view.header.model == "scripted"
@@ -215,10 +236,10 @@ class AgentReader:
             before.superseded = True
         self.view.recoveries.append(recovery)
 
-    def _received(self, at: int, connection: int, message: Json) -> None:
-        method, params = message.get("method"), message.get("params")
+    def _received(self, at: int, event: ev.Received) -> None:
+        connection, method, params = event.connection, event.message.get("method"), event.message.get("params")
         if method is None:
-            self._answered(at, connection, message)
+            self._answered(at, connection, event.message, event.stream)
             return
         params = params if isinstance(params, dict) else {}
         key = (connection, str(params.get("sessionId")))
@@ -227,6 +248,11 @@ class AgentReader:
             raw = params.get("update")
             update = read_update(raw, self.version)
             self.terminals[connection].see_update(at, raw)
+            recovery = request if isinstance(request, Recovery) else self.recovered.get(key)
+            if recovery and recovery.conversation_stream is None and is_conversation(dig(raw, "sessionUpdate")):
+                recovery.conversation_stream = event.stream
+            if isinstance(request, PlayedTurn) and request.has_gap and _builds_on_earlier(update):
+                return
             self.streams[key].append(ReceivedUpdate(at, update, raw if isinstance(raw, dict) else {}))
             if isinstance(update, State) and isinstance(request, PlayedTurn) and not request.end.over:
                 request.end.see_update(update)
@@ -242,7 +268,10 @@ class AgentReader:
         elif isinstance(request, PlayedTurn):
             request.extensions.add(str(method))
 
-    def _answered(self, at: int, connection: int, response: Json) -> None:
+    def _answered(self, at: int, connection: int, response: Json, stream: str) -> None:
+        if (connection, response.get("id")) in self.barriers:
+            self._barrier_passed(at, self.barriers.pop((connection, response["id"])), stream)
+            return
         request = self.open_requests.pop((connection, response.get("id")), None)
         if request is None:
             # A null id is how JSON-RPC answers a line that it could not read, such as one that the suite cut.
@@ -260,6 +289,8 @@ class AgentReader:
         if isinstance(request, PlayedTurn):
             request.end.see_response(response)
             request.ended_at = at if request.end.over else request.ended_at
+        if isinstance(request, Recovery) and request.error is None:
+            request.response_stream = stream
         if request.error is not None:
             if isinstance(request, Recovery) and request.contested:
                 self._fall_back_on_first_owner(request)
@@ -272,10 +303,19 @@ class AgentReader:
             if isinstance(request, Recovery):
                 self.recovered[connection, request.session] = request
 
+    def _barrier_passed(self, at: int, request: SessionRequest | None, stream: str) -> None:
+        if isinstance(request, Recovery) and request.succeeded and stream == stream_of(request.session):
+            request.barrier_at = request.barrier_at or min(at, request.until)
+
     def _fall_back_on_first_owner(self, refused: Recovery) -> None:
         """Count the first owner's next turn for a refused second owner: refusing is right only if that turn works."""
         for connection in self.owners[refused.session]:
             self.recovered.setdefault((connection, refused.session), refused)
+
+
+def _builds_on_earlier(update: Update) -> bool:
+    """Whether the update would mislead a rule if an earlier one was lost."""
+    return isinstance(update, ToolUpdate) or (isinstance(update, Text) and update.role == "thought")
 
 
 def _labels_of(turn: PlayedTurn) -> list[Label]:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Literal
 
-from acp_recovery.faults import FaultKind
+from acp_recovery.faults import STREAM_FAULTS, FaultKind
 from acp_recovery.history.events import ModelAsked
 from acp_recovery.history.terminals import TerminalOutputs
 from acp_recovery.history.transcript import ReceivedUpdate, ShownCall, Transcript
 from acp_recovery.protocol.jsonrpc import Json, RpcError, dig, objects
+from acp_recovery.protocol.streams import stream_of
 from acp_recovery.protocol.turn_end import TurnEnd
 from acp_recovery.protocol.updates import text_of
 from acp_recovery.scenario.markers import Label, labels_in
@@ -97,6 +98,11 @@ class PlayedTurn(SessionRequest):
         return bool(self.faults) and self.faults[0] in (*TURN_FAULTS, "image-refused")
 
     @property
+    def has_gap(self) -> bool:
+        """Whether a stream broke under it, so that what the client saw is no measure of what the agent sent."""
+        return any(fault in STREAM_FAULTS for fault in self.faults)
+
+    @property
     def attachments(self) -> list[Json]:
         return [block for block in objects(self.params.get("prompt")) if block.get("type") != "text"]
 
@@ -115,7 +121,9 @@ class PlayedTurn(SessionRequest):
             return False
         if not self.scripted:
             return bool(self.live.text["agent"].strip())
-        return self.last_reply is not None and Label("answer", self.number, self.last_reply) in self.live.markers
+        if self.last_reply is None:
+            return False
+        return self.has_gap or Label("answer", self.number, self.last_reply) in self.live.markers
 
     @property
     def answered(self) -> bool:
@@ -133,6 +141,8 @@ class PlayedTurn(SessionRequest):
     @cached_property
     def live_calls(self) -> dict[Label, ShownCall]:
         """The calls of the turn's own replies. Those of a subagent are not among them."""
+        if self.has_gap:
+            return {}
         own = [call for call in self.live.calls.values() if call.marked is None or call.marked in self.calls]
         return identify_calls(own, list(dict.fromkeys(self.calls)), {}, lambda _: self.number)
 
@@ -142,7 +152,8 @@ class Recovery(SessionRequest):
     """A load, a resume, or the start of a fork.
 
     It is `contested` if a live connection already has the session, so it may be refused. It is `measured` if the
-    scenario asked for its time and memory.
+    scenario asked for its time and memory. `barrier_at` is the index of the first response on the session's own stream
+    to a request that followed its own response.
     """
 
     replays: bool = True
@@ -150,6 +161,9 @@ class Recovery(SessionRequest):
     contested: bool = False
     superseded: bool = False
     measured: bool = False
+    response_stream: str = ""
+    conversation_stream: str | None = None  # the one on which the session's conversation first came after the request
+    barrier_at: int | None = None
     first_cwd: str = ""  # the one with which the session was made
     earlier: list[PlayedTurn] = field(default_factory=list)
     turns: list[PlayedTurn] = field(default_factory=list)
@@ -167,12 +181,32 @@ class Recovery(SessionRequest):
 
     @property
     def interrupted(self) -> bool:
-        return self.response is None and not self.timed_out and any(fault != "slow-reader" for fault in self.faults)
+        return not self.ended and not self.timed_out and any(fault != "slow-reader" for fault in self.faults)
 
     @property
-    def empty_before_next_load(self) -> bool:
-        """Whether it showed nothing before the next load, in whose replay any late history would be counted."""
-        return self.until != NEVER and not self.turns and not self.replay.pieces
+    def apart(self) -> bool:
+        """Whether its response came on another stream than its updates, so that it may have overtaken them."""
+        return self.response_stream not in ("", stream_of(self.session), self.conversation_stream)
+
+    @property
+    def ended(self) -> bool:
+        """Whether its response has come, and all that was sent ahead of that."""
+        return self.response is not None and (not self.apart or self.barrier_at is not None)
+
+    @property
+    def replay_end(self) -> int:
+        """The index that no update of a timely replay comes after."""
+        if self.apart:
+            return self.barrier_at or self.next_prompt_at
+        return self.answered_at or self.until
+
+    @property
+    def may_have_more(self) -> bool:
+        """Whether more of its replay may have been on its way, with no turn after it to show that.
+
+        So it is if nothing marked the end, or if it showed nothing before the next load, whose replay got the rest.
+        """
+        return not self.turns and (not self.ended or (self.until != NEVER and not self.replay.pieces))
 
     @property
     def next_turn(self) -> PlayedTurn | None:
@@ -185,13 +219,13 @@ class Recovery(SessionRequest):
 
     @cached_property
     def replay(self) -> Transcript:
-        """What came before the response."""
-        return self.between(self.at, self.answered_at or self.until)
+        """What came before the response, or may have been sent before it."""
+        return self.between(self.at, self.replay_end)
 
     @cached_property
     def afterwards(self) -> Transcript:
         """What came from the response to the end of the next turn, which is the barrier for late updates."""
-        return self.between(self.answered_at or NEVER, self._barrier)
+        return self.between(self.replay_end if self.answered_at else NEVER, self._next_turn_end)
 
     @cached_property
     def past(self) -> set[int]:
@@ -220,7 +254,7 @@ class Recovery(SessionRequest):
     @cached_property
     def shown(self) -> Transcript:
         """The replay and any history that came late, so that lateness is not reported as a loss as well."""
-        return self.between(self.at, self._barrier) if self.late else self.replay
+        return self.between(self.at, self._next_turn_end) if self.late else self.replay
 
     @cached_property
     def shown_calls(self) -> dict[Label, ShownCall]:
@@ -235,7 +269,7 @@ class Recovery(SessionRequest):
         return identify_calls(list(self.shown.calls.values()), expected, live_ids, turn_around)
 
     @property
-    def _barrier(self) -> int:
+    def _next_turn_end(self) -> int:
         return self.turns[0].until if self.turns else self.until
 
 

@@ -94,10 +94,15 @@ def decode(data: bytes) -> Json:
     return result
 
 
-def _parse(data: bytes) -> Any:
-    # Half an emoji is legal JSON, but no text that can be stored or shown.
+def without_lone_surrogates(data: bytes) -> bytes:
+    """Half an emoji is legal JSON, but no text that can be stored or shown."""
     if b"\\ud" in data or b"\\uD" in data:
-        data = _LONE_SURROGATE.sub(lambda match: b"\\ufffd" if match[1] else match[0], data)
+        return _LONE_SURROGATE.sub(lambda match: b"\\ufffd" if match[1] else match[0], data)
+    return data
+
+
+def _parse(data: bytes) -> Any:
+    data = without_lone_surrogates(data)
     try:
         return msgspec.json.decode(data)
     except (UnicodeDecodeError, msgspec.DecodeError):

@@ -12,9 +12,9 @@ from websockets.frames import CloseCode
 from websockets.http11 import Request, Response
 
 from acp_recovery.protocol.channel import MessageTooLong
+from acp_recovery.protocol.headers import Headers
 from acp_recovery.protocol.jsonrpc import MAX_MESSAGE_BYTES
-
-PATH = "/acp"
+from acp_recovery.protocol.streams import CONNECTION_HEADER, PATH
 
 
 class WebSocketChannel:
@@ -50,19 +50,11 @@ class Dialer:
 
     def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
         self.url = url
-        self._headers: dict[str, str] = {}
-        self._cookies: dict[str, str] = {}
-        for name, value in (headers or {}).items():
-            if name.lower() != "cookie":
-                self._headers[name] = value
-                continue
-            for cookie in value.split(";"):
-                self._keep(cookie)
+        self._headers = Headers(headers or {})
 
     async def dial(self, timeout: float, **options: Any) -> WebSocketChannel:
         """Open a connection, or raise ConnectionError with the cause. `options` go to `websockets.connect`."""
-        cookies = "; ".join(f"{name}={value}" for name, value in self._cookies.items())
-        headers = self._headers | ({"Cookie": cookies} if cookies else {})
+        headers = self._headers.to_send()
         options = {"max_size": MAX_MESSAGE_BYTES, "compression": None, "proxy": None, "close_timeout": 2} | options
         try:
             socket = await client.connect(self.url, additional_headers=headers, open_timeout=timeout, **options)
@@ -72,15 +64,8 @@ class Dialer:
             raise ConnectionError(f"the upgrade to WebSocket failed: {error}") from None
         except OSError as error:
             raise ConnectionRefusedError(f"could not connect: {error}") from None
-        for line in socket.response.headers.get_all("Set-Cookie") if socket.response else []:
-            # Not http.cookies, which drops a cookie for an attribute that it does not know, such as Partitioned.
-            self._keep(line.partition(";")[0])
+        self._headers.keep_cookies(socket.response.headers.get_all("Set-Cookie") if socket.response else [])
         return WebSocketChannel(socket)
-
-    def _keep(self, cookie: str) -> None:
-        name, equals, value = cookie.partition("=")
-        if equals:
-            self._cookies[name.strip()] = value.strip()
 
 
 def serve(handler: Callable[[WebSocketChannel], Awaitable[None]], host: str, port: int) -> Awaitable[server.Server]:
@@ -95,7 +80,7 @@ def serve(handler: Callable[[WebSocketChannel], Awaitable[None]], host: str, por
         return socket.respond(HTTPStatus.NOT_FOUND, f"ACP is served at {PATH}\n")
 
     def name_connection(_socket: server.ServerConnection, _request: Request, response: Response) -> None:
-        response.headers["Acp-Connection-Id"] = str(uuid4())
+        response.headers[CONNECTION_HEADER] = str(uuid4())
 
     return server.serve(
         handle,

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
-from acp_recovery.faults import Effect, RequestFault, RequestKind, TransportName, fault_in
+from acp_recovery.faults import NO_CLIENTS_OVER_HTTP, Effect, RequestFault, RequestKind, TransportName, fault_in
 from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR
 from acp_recovery.scenario.steps import BaseStep
 
@@ -91,6 +91,8 @@ class ClientScenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             raise ValueError(f"a client scenario may have up to {MAX_TURNS} turns.")
         if self.protocol > 1 and not self.message_ids:
             raise ValueError("in v2 every message has an id.")
+        if self.transport == "http":
+            raise ValueError(NO_CLIENTS_OVER_HTTP)
         if self.transport != "stdio" and any(fault.effect == "late" for fault in self.faults):
             raise ValueError(
                 '"late" needs stdio, where the history can reach the client in one write with the response.'

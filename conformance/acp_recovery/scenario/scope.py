@@ -28,6 +28,7 @@ FEATURES: dict[str, steps.Action] = {
     "configure": steps.Configure(),
     "compact": steps.Compact(),
     "retry": steps.Retry(),
+    "http-lose-202": Turn(at="model-asked", by="http-lose-202"),
     "damage": steps.Damage(kind="removed", turn=1),
     "tear": steps.Tear(),
     "bad-reply": Turn(at="model-asked", by="empty-answer"),
@@ -56,7 +57,7 @@ FEATURES: dict[str, steps.Action] = {
 # The features that go when another is left out.
 _NEEDS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys((*steps.TOOL_POINTS, "other-server"), ("tools",)),
-    **dict.fromkeys(("bad-reply", "context-too-long"), ("script", "model-asked")),
+    **dict.fromkeys(("bad-reply", "context-too-long", "http-lose-202"), ("script", "model-asked")),
     **dict.fromkeys(("huge-image", "plan", "clear"), ("script",)),
     **dict.fromkeys(("transcript", "header", "metadata"), ("damage",)),
     **dict.fromkeys(("torn-metadata", "stale-metadata"), ("metadata",)),
@@ -75,7 +76,7 @@ class Scope:
 
     def __post_init__(self) -> None:
         if self.transport not in TRANSPORT_FAULTS or self.protocol not in (1, 2):
-            raise ValueError(f"The transport is {' or '.join(TRANSPORT_FAULTS)}, and the protocol is 1 or 2.")
+            raise ValueError(f"The transport is one of {', '.join(TRANSPORT_FAULTS)}, and the protocol is 1 or 2.")
         if unknown := sorted(set(self.without) - FEATURES.keys()):
             raise ValueError(f'"{unknown[0]}" is not a feature. Choose from: {", ".join(FEATURES)}.')
 
@@ -83,7 +84,8 @@ class Scope:
         of_other_transport = transports_with(feature) and feature not in TRANSPORT_FAULTS[self.transport]
         if not all(map(self.has, _NEEDS.get(feature, ()))):
             return False
-        return not (feature in self.without or of_other_transport or (feature == "retry" and self.protocol < 2))
+        needs_keys = feature in ("retry", "http-lose-202")
+        return not (feature in self.without or of_other_transport or (needs_keys and self.protocol < 2))
 
 
 USUAL = Scope()

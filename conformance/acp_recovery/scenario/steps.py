@@ -109,7 +109,7 @@ class Turn(BaseStep, frozen=True, tag="turn"):
         reached |= dict.fromkeys(TOOL_POINTS, self.calls)
         if self.nth > reached.get(self.at or "", self.nth):
             raise ValueError(f'this turn never reaches "{self.at}" {self.nth} time(s): see `tools` and `nth`')
-        if self.by in MODEL_FAULTS and self.at != "model-asked":
+        if self.by in (*MODEL_FAULTS, "http-lose-202") and self.at != "model-asked":
             raise ValueError(f'by = "{self.by}" needs at = "model-asked"')
         if self.by == "deny" and self.at != "permission":
             raise ValueError('by = "deny" needs at = "permission"')

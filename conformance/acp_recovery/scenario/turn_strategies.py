@@ -104,6 +104,7 @@ def _points_and_faults(draw: st.DrawFn, scope: Scope) -> tuple[Any, Any]:
         **{("model-asked", fault): scope.has("bad-reply") for fault in get_args(BadReply)},
         ("model-asked", "context-too-long"): 2 * scope.has("context-too-long"),
         ("permission", "deny"): 2 * scope.has("deny"),
+        ("model-asked", "http-lose-202"): 3 * scope.has("http-lose-202"),
     }
     if chosen := draw(weighted(pairs)):
         return chosen

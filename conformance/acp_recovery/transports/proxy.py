@@ -8,11 +8,17 @@ from contextlib import closing, suppress
 
 HOST = "127.0.0.1"
 # Small, so that a reader that stops is soon felt by the server. Much less makes loopback TCP stall.
-_BUFFER_BYTES = 64 * 1024
+BUFFER_BYTES = 64 * 1024
 # The two bytes that start a frame and one more: the server has begun a frame, and cannot finish it.
 _LEAST_CUT_BYTES = 3
 
 _Stream = tuple[StreamReader, StreamWriter]
+
+
+def reset_on_close(transport: asyncio.BaseTransport) -> None:
+    if not transport.is_closing():
+        with suppress(OSError):  # the server may have left just now
+            transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
 class Link:
@@ -32,10 +38,7 @@ class Link:
 
     def reset(self) -> None:
         """Send RST to the server, and end the client's side."""
-        if not self._to_server.is_closing():
-            with suppress(OSError):  # the server may have left just now
-                raw = self._to_server.get_extra_info("socket")
-                raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        reset_on_close(self._to_server.transport)
         self._abandon()
         self._to_server.transport.abort()
 
@@ -71,7 +74,7 @@ class Link:
 
     async def _carry_to_server(self) -> None:
         with suppress(OSError):
-            while data := await self._from_client.read(_BUFFER_BYTES):
+            while data := await self._from_client.read(BUFFER_BYTES):
                 if self._cut:
                     self._to_server.write(data[: max(_LEAST_CUT_BYTES, len(data) // 2)])
                     self._to_client.transport.abort()
@@ -88,7 +91,7 @@ class Link:
 
     async def _carry_to_client(self) -> None:
         with suppress(OSError):
-            while data := await self._from_server.read(_BUFFER_BYTES):
+            while data := await self._from_server.read(BUFFER_BYTES):
                 self.bytes_from_server += len(data)
                 if not self._flowing.is_set():
                     self.held_back.set()
@@ -154,7 +157,7 @@ class FaultProxy:
         try:
             server = await asyncio.open_connection(
                 sock=await self._connect(),
-                limit=_BUFFER_BYTES,
+                limit=BUFFER_BYTES,
                 ssl=self._ssl or None,
                 server_hostname=self._target[0] if self._ssl else None,
             )
@@ -172,7 +175,7 @@ class FaultProxy:
             try:
                 with socket.socket(family, kind, protocol) as attempt:
                     attempt.setblocking(False)
-                    attempt.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
+                    attempt.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
                     await loop.sock_connect(attempt, address)
                     return attempt.dup()  # outlives the block, which closes a failed or cancelled attempt
             except OSError as error:

@@ -7,6 +7,7 @@ from acp_recovery.history.recorder import Recorder
 from acp_recovery.protocol.channel import Channel
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.protocol.peer import Peer
+from acp_recovery.transports.transport import BreakableChannel
 
 
 class RecordedPeer(Peer):
@@ -19,7 +20,9 @@ class RecordedPeer(Peer):
         self._listening = asyncio.create_task(self._listen())
 
     def record(self, kind: type[Sent | Received], message: Json) -> None:
-        self.recorder.add(kind, connection=self.number, message=message)
+        channel = self.channel
+        fields = {"stream": channel.last_stream} if kind is Received and isinstance(channel, BreakableChannel) else {}
+        self.recorder.add(kind, connection=self.number, message=message, **fields)
 
     async def send(self, message: Json) -> None:
         self.record(Sent, message)

@@ -1,4 +1,4 @@
-"""What each transport provides. A transport is one module with a subclass of `Transport`, listed in `TRANSPORTS`."""
+"""What each transport provides. A transport is a subclass of `Transport`, listed in `TRANSPORTS`."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -28,6 +28,24 @@ class BreakableChannel(ABC):
     @property
     def paused(self) -> bool:
         return not self._flowing.is_set()
+
+    @property
+    def last_stream(self) -> str:
+        """The stream that carried the message which was received last. It is empty if there is only one."""
+        return ""
+
+    @property
+    def problem(self) -> str:
+        """A sentence on what the other side refused or did not offer, if that is known."""
+        return ""
+
+    def lags(self, session: str) -> bool:
+        """Whether the last response about this session may have overtaken some of its updates."""
+        return False
+
+    async def reopen(self) -> bool:
+        """Ask again for the stream that a fault broke, and return whether it was given."""
+        return False
 
     async def send(self, data: bytes) -> None:
         await self._channel.send(data)

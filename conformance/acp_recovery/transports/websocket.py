@@ -1,26 +1,23 @@
 """ACP over WebSocket, through a proxy that can break the connection."""
 
 import asyncio
-import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from time import monotonic
 from urllib.parse import urlsplit
 
 from acp_recovery.config.target import Target
-from acp_recovery.config.variables import fill
 from acp_recovery.faults import FaultKind, TransportFault
 from acp_recovery.history.events import TimedOut
 from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.isolation.process import Process
 from acp_recovery.protocol import websocket
 from acp_recovery.protocol.jsonrpc import Json
-from acp_recovery.protocol.websocket import PATH, Dialer, WebSocketChannel
+from acp_recovery.protocol.streams import PATH
+from acp_recovery.protocol.websocket import Dialer, WebSocketChannel
+from acp_recovery.transports.listening import NOTICING_SECONDS, ROUTES_SECONDS, ListeningTransport
 from acp_recovery.transports.proxy import HOST, FaultProxy, Link
-from acp_recovery.transports.transport import Accept, BreakableChannel, Transport
-
-_NOTICING_SECONDS = 5.0
-_UPGRADE_RETRY_SECONDS = 5.0
+from acp_recovery.transports.transport import Accept, BreakableChannel
 
 
 class ProxiedSocket(BreakableChannel):
@@ -59,9 +56,10 @@ class ProxiedSocket(BreakableChannel):
         self._socket.transport.abort()
 
 
-class WebSocket(Transport):
+class WebSocket(ListeningTransport):
     advice = "Check that the command serves ACP over WebSocket on ${port}, and the path under [ws] in the profile."
     agent_death = "ws-reset"
+    scheme = "ws"
 
     def __init__(self, target: Target, recorder: Recorder) -> None:
         super().__init__(target, recorder)
@@ -72,23 +70,17 @@ class WebSocket(Transport):
     def seconds_to_notice(self, fault: FaultKind) -> float:
         if fault == "ws-half-open":
             return self.recorder.timeout
-        return _NOTICING_SECONDS if self.can_suffer(fault) or fault == "ws-close in mid request" else 0.0
-
-    def variables(self) -> dict[str, str]:
-        with socket.create_server((HOST, 0)) as listener:
-            return {"port": str(listener.getsockname()[1])}
+        return NOTICING_SECONDS if self.can_suffer(fault) or fault == "ws-close in mid request" else 0.0
 
     async def connect(self, process: Process | None, variables: dict[str, str]) -> ProxiedSocket:
-        target = self.target
-        path = fill(target.profile.ws.path, variables) if target.profile.ws else PATH
-        url = target.url or f"ws://{HOST}:{variables['port']}{path}"
+        url = self.url(variables)
         address = urlsplit(url)
         if url not in self._proxies:
             secure = address.scheme == "wss"
             self._proxies[url] = FaultProxy(address.hostname or HOST, address.port or (443 if secure else 80), secure)
             await self._proxies[url].start()
         # The proxy speaks TLS to the agent, so that it can still cut a frame.
-        dialer = Dialer(address._replace(scheme="ws").geturl(), fill(target.headers, target.passed | variables))
+        dialer = Dialer(address._replace(scheme="ws").geturl(), self.headers(variables))
         return await self._dial(self._dialers.setdefault(url, dialer), self._proxies[url], process)
 
     async def release(self) -> None:
@@ -115,8 +107,7 @@ class WebSocket(Transport):
                 refused = proxy.last_error
                 problem = f"could not connect: {refused.strerror or refused}" if refused else str(error)
             if refused is None:
-                # It listens, but a server may need a moment more before its routes are up.
-                deadline = min(deadline, monotonic() + _UPGRADE_RETRY_SECONDS)
+                deadline = min(deadline, monotonic() + ROUTES_SECONDS)
             if process is None or process.status is not None or monotonic() > deadline:
                 if process is not None and process.status is None:
                     self.recorder.add(TimedOut, connection=0, waiting_for="the WebSocket", seconds=timeout)

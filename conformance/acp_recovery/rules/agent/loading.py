@@ -12,8 +12,12 @@ from acp_recovery.protocol.jsonrpc import NOT_FOUND, dig
 from acp_recovery.protocol.updates import ReplayComplete, State, Text, ToolUpdate
 from acp_recovery.rules.agent.basis import IN_V2, LOADING, RESUMING
 from acp_recovery.rules.hangs import unrepeated_hangs
-from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
+from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, Unexercised, agent_rule
 from acp_recovery.text import excerpt
+
+_TWO_STREAMS = Unexercised(
+    "Not exercised: the replay and the response came on two streams of HTTP, which have no order between them."
+)
 
 
 @agent_rule(
@@ -119,15 +123,19 @@ def no_hang(view: AgentView) -> Iterator[Outcome]:
     spec=f'{LOADING}; v2 Session Setup, "Replay Complete" and "Current-State Synchronization"',
 )
 def replay_before_response(view: AgentView) -> Iterator[Outcome]:
-    """No history follows the response. In v2 the order is: history, one `replay_complete`, the state, the response."""
+    """No history follows the response. In v2 the order is: history, one `replay_complete`, the state, the response.
+    Where HTTP carries the two on different streams, it is not exercised unless the history is provably late."""
     for recovery in (expected.recovery for expected in view.replays):
-        if recovery.late:
+        in_order = _TWO_STREAMS if recovery.apart else HELD
+        if recovery.late and not recovery.ended:
+            yield in_order
+        elif recovery.late:
             at, label = recovery.late[0]
             yield Broken(f"The {label.describe()} came after the response to {recovery.method}.", at, kind="late")
         elif recovery.version > 1:
-            yield _closing_order(recovery)
+            yield _closing_order(recovery) or in_order
         elif recovery.replay.pieces:
-            yield HELD
+            yield in_order
 
 
 def _closing_order(recovery: Recovery) -> Outcome:
@@ -135,7 +143,7 @@ def _closing_order(recovery: Recovery) -> Outcome:
     ends = [each.at for each in recovery.replay.updates if isinstance(each.update, ReplayComplete)]
     if len(ends) != 1:
         return Broken(f"replay_complete came {len(ends)} times before the response, not once.", at, kind="not-once")
-    after = recovery.between(ends[0], at)
+    after = recovery.between(ends[0], recovery.replay_end)
     history = [seen.first.at for label, seen in after.markers.items() if label.turn in recovery.past]
     if history:
         return Broken("History came after replay_complete.", min(history), kind="after-complete")

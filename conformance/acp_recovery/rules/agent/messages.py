@@ -13,12 +13,13 @@ from acp_recovery.history.session_requests import Recovery, since_last_clear
 from acp_recovery.history.transcript import OWN_ROLES, Transcript, unmarked
 from acp_recovery.protocol.updates import Text
 from acp_recovery.rules.agent.basis import LOADING, RESTART_IN_V1
-from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
+from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, Unexercised, agent_rule
 from acp_recovery.scenario.markers import Label, labels_in
 from acp_recovery.scenario.texts import LINK_NAME
 from acp_recovery.text import excerpt, listed
 
 _WARNED = Excused("The agent said that it could not store the turn on a full disk.")
+_NO_END = Unexercised("Not exercised: nothing marked the end of a replay on its stream, and no turn followed it.")
 _REFERENCE = re.compile(rf"(?<!\S)\S*?(?:{re.escape(LINK_NAME)}|data:image)\S*")
 _MOST_WORDS = 4
 
@@ -35,6 +36,9 @@ def replay_whole(view: AgentView) -> Iterator[Outcome]:
     for expected in view.replays:
         if not expected.neighbour_damaged:
             yield from replay_outcomes(expected)
+    for recovery in (each for each in view.recoveries if each.succeeded and each.replays):
+        # Any other fault may have been aimed at the replay.
+        yield from [_NO_END] * (not (recovery.ended or recovery.turns) and set(recovery.faults) <= {"close"})
 
 
 def replay_outcomes(expected: Expected) -> Iterator[Outcome]:

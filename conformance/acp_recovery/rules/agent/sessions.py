@@ -64,8 +64,8 @@ def sessions_apart(view: AgentView) -> Iterator[Outcome]:
     spec='v2 Prompt Lifecycle, "Retrying a prompt"',
 )
 def prompt_idempotent(view: AgentView) -> Iterator[Outcome]:
-    """In v2, a prompt that is retried with its `idempotencyKey` after a drop or a restart is inserted once, and
-    answered with the first one's `messageId`."""
+    """In v2, a prompt that is retried with its `idempotencyKey` after a drop, a restart or a lost 202 is inserted
+    once, and answered with the first one's `messageId`."""
     yield from (outcome for turn in view.turns if turn.repeats for outcome in _retry_answered(view, turn, turn.repeats))
     for retry in (turn for turn in view.turns if turn.repeats and turn.end.accepted):
         label = Label("user", retry.number)
@@ -84,14 +84,16 @@ def _retry_answered(view: AgentView, retry: PlayedTurn, first: PlayedTurn) -> It
     label = Label("user", retry.number)
     retried = f"The {label.describe()} was retried with its key, and"
     before = [each.recovery for each in view.replays if first.at < each.recovery.at < retry.at]
+    # An agent may forget a key together with its message, but not while the turn runs.
+    ids = [each for recovery in before for each in recovery.shown.prompt_ids(retry.number)]
+    ids += [first.end.message_id] * (
+        first.end.accepted and retry.at < first.ended_at and "http-lose-202" in first.faults
+    )
     if (error := retry.end.error) is not None:
         yield Broken(f"{retried} {excerpt(retry.end.describe())}", retry.last_at, kind="error", quote=error.message)
-    elif retry.timed_out and not retry.end.accepted:
+    elif (retry.timed_out or (first.timed_out and first.connection == retry.connection)) and not retry.end.accepted:
         yield Broken(f"{retried} was not answered in time.", retry.at, kind="timeout")
-    # An agent may forget a key together with its message.
-    elif retry.end.accepted and (
-        ids := [each for recovery in before for each in recovery.shown.prompt_ids(retry.number)]
-    ):
+    elif retry.end.accepted and ids:
         # The fault may have taken the first response away.
         original, came = first.end.message_id or ids[0], retry.end.message_id
         message = f"{retried} got another messageId. {both(original, came)}"

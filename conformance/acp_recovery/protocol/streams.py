@@ -1,0 +1,123 @@
+"""Streamable HTTP: which message belongs on which stream. Order holds within a stream, and never between two.
+
+A connection has a stream of its own, and one for each session. A session's messages go on its stream, and so do the
+responses to requests that name it. Servers differ on a load. Some put the replay on the session's stream and the
+response on the connection's, and others put both on the connection's.
+"""
+
+from contextlib import suppress
+
+from msgspec import DecodeError, Raw, Struct, json
+
+from acp_recovery.protocol.jsonrpc import Json, without_lone_surrogates
+
+PATH = "/acp"
+CONNECTION_HEADER = "Acp-Connection-Id"
+SESSION_HEADER = "Acp-Session-Id"
+
+# The names of streams in a history. The body of a POST's response counts as one.
+CONNECTION_STREAM = "connection"
+POST_BODY = "post"
+
+# No agent has this method. Its "Method not found" comes on the session's stream, behind all that was queued there.
+BARRIER = "_acp-recovery/barrier"
+
+_LOADS = ("session/load", "session/resume")
+_NEW_SESSIONS = ("session/new", "session/fork")
+_CONVERSATION = ("user_message", "agent_message", "agent_thought", "tool_call")
+
+
+def stream_of(session: str | None) -> str:
+    return CONNECTION_STREAM if session is None else f"session {session}"
+
+
+def barrier(session: str) -> tuple[str, Json]:
+    return BARRIER, {"sessionId": session}
+
+
+def is_conversation(update_kind: object) -> bool:
+    return isinstance(update_kind, str) and update_kind.startswith(_CONVERSATION)
+
+
+class _Update(Struct, rename="camel"):
+    session_update: str = ""
+
+
+class _Body(Struct, rename="camel"):
+    session_id: str | None = None
+    update: _Update | None = None
+
+
+class Envelope(Struct):
+    """The fields of a message that decide its stream."""
+
+    id: int | float | str | None = None
+    method: str | None = None
+    params: _Body | None = None
+    result: Raw = Raw()
+    error: object = None
+
+    @classmethod
+    def of(cls, data: bytes) -> "Envelope":
+        """The envelope of a message. It is empty if the message is malformed, which is for its reader to report."""
+        try:
+            return _ENVELOPES.decode(without_lone_surrogates(data))
+        except (DecodeError, ValueError, RecursionError):
+            return cls()
+
+    @property
+    def session(self) -> str | None:
+        return self.params.session_id if self.params else None
+
+    @property
+    def is_request(self) -> bool:
+        return self.method is not None and self.id is not None
+
+    @property
+    def shows_conversation(self) -> bool:
+        return is_conversation(self.params and self.params.update and self.params.update.session_update)
+
+
+_ENVELOPES = json.Decoder(Envelope)
+
+
+class OpenRequests:
+    """The requests that one side has sent and the other has not yet answered."""
+
+    def __init__(self) -> None:
+        self._open: dict[object, Envelope] = {}
+
+    def add(self, message: Envelope) -> None:
+        if message.is_request:
+            self._open[message.id] = message
+
+    def answered_by(self, message: Envelope) -> Envelope | None:
+        """If the message is a response, the request that it answers, which is no longer open."""
+        return None if message.method else self._open.pop(message.id, None)
+
+    def name(self, session: str | None) -> bool:
+        return any(request.session == session for request in self._open.values())
+
+    def load(self, session: str | None) -> bool:
+        return any(request.session == session and request.method in _LOADS for request in self._open.values())
+
+
+def session_made(request: Envelope, response: Envelope) -> str | None:
+    with suppress(DecodeError, ValueError):
+        return json.decode(response.result, type=_Body).session_id if request.method in _NEW_SESSIONS else None
+    return None
+
+
+def session_header(message: Envelope, from_agent: OpenRequests) -> str | None:
+    """The session that a client names when it posts this message."""
+    return (from_agent.answered_by(message) or message).session
+
+
+def route(message: Envelope, from_client: OpenRequests) -> str | None:
+    """The session on whose stream a server sends this message, or None for the connection's stream.
+
+    It keeps a replay and its response on one stream, so that a client can tell where the replay ends. That must be the
+    connection's, because some clients open the session's stream only once the load has succeeded.
+    """
+    request = from_client.answered_by(message) or message
+    return None if request.method in (*_LOADS, *_NEW_SESSIONS) or from_client.load(request.session) else request.session

@@ -1,0 +1,76 @@
+"""What is at a URL that did not open a connection, and what to do about it."""
+
+import asyncio
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from acp_recovery.protocol import jsonrpc, sse
+from acp_recovery.protocol.streams import CONNECTION_HEADER, PATH, Envelope
+from acp_recovery.protocol.websocket import Dialer
+from acp_recovery.text import excerpt
+from acp_recovery.transports.http.endpoint import JSON, Endpoint, Reply
+
+_ASKING_SECONDS = 3.0
+_MCP_HELLO = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {},
+    "clientInfo": {"name": "acp-recovery", "version": ""},
+}
+_MCP_SESSION = "Mcp-Session-Id"
+
+
+def opens_connection(reply: Reply) -> bool:
+    """Whether this is what an ACP server answers to `initialize`."""
+    return reply.ok and CONNECTION_HEADER in reply.headers and is_response(reply)
+
+
+def is_response(reply: Reply) -> bool:
+    return Envelope.of(reply.body).id is not None
+
+
+async def advice_on(endpoint: Endpoint, reply: Reply | None) -> str:
+    """The advice for a POST of `initialize` that got this reply, or none. It is empty if the agent itself refused."""
+    if reply is not None and reply.status in (401, 403):
+        return (
+            "It wants credentials, or refuses these. Give them under [http.headers] in a profile, as in "
+            'Authorization = "Bearer ${MY_TOKEN}", and run with --pass-env MY_TOKEN.'
+        )
+    if reply is not None and 300 <= reply.status < 400:
+        place = excerpt(reply.headers.get("Location", "another address").partition("?")[0])
+        return f"It redirects to {place}. The suite follows no redirect, so give that address."
+    if await _speaks_mcp(endpoint):
+        return (
+            "This is an MCP server. MCP has a transport of the same name, but it is not ACP. Give the agent's address."
+        )
+    if reply is not None and is_response(reply):
+        refused = Envelope.of(reply.body).error is not None
+        return "" if refused else f"It speaks JSON-RPC, but sent no {CONNECTION_HEADER} header, which ACP needs."
+    if await _speaks_websocket(endpoint):
+        return "It serves WebSocket alone. Use --transport ws, or ws:// in --url (wss:// for https://)."
+    if reply is not None and reply.status == 404:
+        return f"Check the path, in --url or as http.path in a profile. Most agents serve {PATH}."
+    if reply is not None and reply.status in (500, 502, 503, 504):
+        return "The server failed, or the agent behind it did. Look at its log."
+    if reply is not None and reply.headers.get("Content-Type", "").startswith(sse.MEDIA_TYPE):
+        return "It answered with a stream, as MCP and early drafts of ACP's transport do. ACP answers with JSON."
+    return "Whatever listens there does not seem to be an ACP agent. Check the scheme, the port and the path."
+
+
+async def _speaks_mcp(endpoint: Endpoint) -> bool:
+    hello = jsonrpc.encode({"id": 1, "method": "initialize", "params": _MCP_HELLO})
+    with suppress(ConnectionError, TimeoutError):
+        async with asyncio.timeout(_ASKING_SECONDS):
+            reply = await endpoint.post({"Accept": f"{JSON}, {sse.MEDIA_TYPE}"}, hello)
+            if _MCP_SESSION in reply.headers:
+                await endpoint.delete({_MCP_SESSION: reply.headers[_MCP_SESSION]})
+            return reply.ok and (_MCP_SESSION in reply.headers or b'"serverInfo"' in reply.body)
+    return False
+
+
+async def _speaks_websocket(endpoint: Endpoint) -> bool:
+    address = urlsplit(endpoint.url)
+    url = address._replace(scheme=address.scheme.replace("http", "ws")).geturl()
+    with suppress(ConnectionError):
+        await (await Dialer(url, endpoint.headers.to_send()).dial(_ASKING_SECONDS)).close()
+        return True
+    return False
