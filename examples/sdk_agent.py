@@ -2,7 +2,8 @@
 
     acp-recovery run -- python examples/sdk_agent.py
 
-With `--listen PORT`, the SDK's own WebSocket server serves it at ws://127.0.0.1:PORT/acp (this needs uvicorn).
+With `--listen PORT`, the SDK's own server serves it at 127.0.0.1:PORT/acp, over WebSocket and Streamable HTTP
+(this needs uvicorn).
 The store, the model client and the MCP client are the reference agent's; put your own in their place.
 """
 

@@ -9,23 +9,34 @@ from contextlib import suppress
 from pathlib import Path
 
 from acp_recovery.errors import ExitStatus, UsageError
+from acp_recovery.protocol.streams import PATH
 from acp_recovery.reference.agent.agent import Agent
 from acp_recovery.reference.agent.stdio import open_stdio
 from acp_recovery.reference.agent.store import default_folder
+from acp_recovery.reference.agent.streams import Connections
 
 
-def main(argv: Sequence[str] | None = None, *, agent_class: type[Agent] = Agent) -> None:
+def main(
+    argv: Sequence[str] | None = None,
+    *,
+    agent_class: type[Agent] = Agent,
+    connections_class: type[Connections] = Connections,
+) -> None:
     parser = argparse.ArgumentParser(
         prog="acp-recovery agent",
         description="The reference ACP agent. OPENAI_BASE_URL, OPENAI_API_KEY and OPENAI_MODEL name its model.",
     )
-    listen_help = "serve WebSocket at /acp in place of stdio (default host 127.0.0.1; there is no authentication)"
+    listen_help = (
+        "serve WebSocket, and on loopback Streamable HTTP, at /acp in place of stdio "
+        "(default host 127.0.0.1; there is no authentication)"
+    )
     parser.add_argument("--listen", metavar="[HOST:]PORT", type=_address, help=listen_help)
     store_help = "where sessions are kept (default: acp-recovery/sessions in XDG_STATE_HOME)"
     parser.add_argument("--store", metavar="DIR", type=Path, help=store_help)
     options = parser.parse_args(argv)
     try:
-        asyncio.run(_run(agent_class((options.store or default_folder()).absolute()), options.listen))
+        agent = agent_class((options.store or default_folder()).absolute())
+        asyncio.run(_run(agent, connections_class(agent.serve), options.listen))
     except UsageError as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
         sys.exit(ExitStatus.USAGE)
@@ -38,8 +49,8 @@ def _address(text: str) -> tuple[str, int]:
     return host.strip("[]") or "127.0.0.1", int(port)
 
 
-async def _run(agent: Agent, address: tuple[str, int] | None) -> None:
-    serving = asyncio.create_task(_listen(agent, *address) if address else _serve_stdio(agent))
+async def _run(agent: Agent, connections: Connections, address: tuple[str, int] | None) -> None:
+    serving = asyncio.create_task(_listen(agent, connections, *address) if address else _serve_stdio(agent))
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
     try:
@@ -57,19 +68,13 @@ async def _serve_stdio(agent: Agent) -> None:
         await channel.close()
 
 
-async def _listen(agent: Agent, host: str, port: int) -> None:
-    from acp_recovery.protocol import websocket  # An agent on stdio should not pay for loading it.
+async def _listen(agent: Agent, connections: Connections, host: str, port: int) -> None:
+    from acp_recovery.reference.agent.server import listening  # An agent on stdio should not pay for loading it.
 
     try:
-        server = await websocket.serve(agent.serve, host, port)
+        async with listening(agent.serve, connections, host, port) as port:
+            address = f"{f'[{host}]' if ':' in host else host}:{port}{PATH}"
+            agent.log(f"listening on http://{address} and ws://{address}")
+            await asyncio.Event().wait()
     except OSError as error:
         raise UsageError(f"cannot listen on {host}:{port}: {error}") from None
-    shown = f"[{host}]" if ":" in host else host
-    agent.log(f"listening on ws://{shown}:{next(iter(server.sockets)).getsockname()[1]}{websocket.PATH}")
-    try:
-        await asyncio.Event().wait()
-    finally:
-        # No closing handshake: a half-open client would hold up the exit.
-        for connection in server.connections:
-            connection.transport.abort()
-        server.close()
