@@ -15,7 +15,8 @@ from variants.styles.agents import HABITS, STORES, combined
 
 SCENARIOS = {scenario.id: scenario for scenario in catalogue()}
 EXAMPLE = [sys.executable, str(Path(__file__).parents[2] / "examples/sdk_agent.py")]
-LISTEN = {"stdio": [], "ws": ["--listen", "${port}"]}
+LISTEN = {"stdio": [], "ws": ["--listen", "${port}"], "http": ["--listen", "${port}"]}
+ONLY_OVER = {"stdio": ("drop-stdin", "drop-stdout", "drop-mid-request"), "ws": ("ws-",), "http": ("http-",)}
 
 
 @contextmanager
@@ -48,8 +49,8 @@ def reference_options(transport, protocol):
 
 def applicable(transport, protocol):
     """The scenarios that have no excuse to be skipped by an agent that can do everything, and keeps no metadata."""
-    other_transport = ("drop-stdin", "drop-stdout", "drop-mid-request") if transport == "ws" else ("ws-",)
-    needs_v2 = {"retry-prompt-after-drop"} if protocol == 1 else set()
+    other_transport = [start for name, starts in ONLY_OVER.items() if name != transport for start in starts]
+    needs_v2 = {"retry-prompt-after-drop", "http-lose-202"} if protocol == 1 else set()
     return [name for name in SCENARIOS if not name.startswith((*other_transport, "metadata-")) and name not in needs_v2]
 
 

@@ -34,6 +34,7 @@ SAMPLES = {
     ],
     ("ws", 1): ["oversize-answer-256k", "kill-during-tool", "body-missing"],
     ("ws", 2): ["restart-clean", "orphan-result"],
+    ("http", 2): [],
 }
 CHOSEN = {WHOLE: applicable(*WHOLE)} | {
     setting: [*sample, *(name for name in applicable(*setting) if name not in applicable(*WHOLE))]
@@ -75,7 +76,9 @@ def test_the_reference_gives_every_rule_something_to_look_at(reference_run):
 
     only_v2 = {"prompt-idempotent", "state-current", "message-ids-kept"}
     need_a_terminal = {"terminal-output-kept", "no-dead-terminal"}  # See test_terminals.py.
-    assert set(AGENT_RULES) - exercised(*WHOLE) == only_v2 | need_a_terminal
+    only_http = {"stream-reopens", "old-connection-refused"}
+    assert set(AGENT_RULES) - exercised(*WHOLE) == only_v2 | need_a_terminal | only_http
+    assert only_http <= exercised("http", 2)
     assert only_v2 <= exercised("stdio", 2)
 
 

@@ -5,7 +5,10 @@ import pytest
 from certification.rig import EXAMPLE, LISTEN, assert_recovered, scenario_runner
 
 
-@pytest.mark.parametrize(("transport", "scenario"), [("stdio", "kill-during-tool"), ("ws", "ws-drop-during-tool")])
+@pytest.mark.parametrize(
+    ("transport", "scenario"),
+    [("stdio", "kill-during-tool"), ("ws", "ws-drop-during-tool"), ("http", "http-cut-session-stream")],
+)
 def test_the_example_recovers(transport, scenario):
     with scenario_runner(["--transport", transport, "--", *EXAMPLE, *LISTEN[transport]]) as run:
         [(result, history)] = run([scenario])

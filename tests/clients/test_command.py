@@ -79,6 +79,7 @@ def test_a_driver_that_does_not_start_is_reported_once(cli, tmp_path):
         ('[[step]]\ndo = "fault"\non = "seed"\neffect = "null"', ["--scenario", "x.toml"], 'cannot suffer "null"'),
         ('step = [{do = "fault", on = "setting", effect = "die"}]', ["--scenario", "x.toml"], 'a "choose" step'),
         ('protocol = 2\nmessage_ids = false\nstep = [{do = "turn"}]', ["--scenario", "x.toml"], "has an id"),
+        ('transport = "http"\nstep = [{do = "turn"}]', ["--scenario", "x.toml"], "cannot be certified over HTTP"),
         (
             'transport = "ws"\nstep = [{do = "fault", on = "restore", effect = "late"}]',
             ["--scenario", "x.toml"],

@@ -16,6 +16,7 @@ from acp_recovery.explore.features import applicable_features
 from acp_recovery.explore.generate import generate_scenarios
 from acp_recovery.explore.stats import missed
 from acp_recovery.explore.sweep import Sweep
+from acp_recovery.faults import TRANSPORT_FAULTS
 from acp_recovery.run.plan import make_plan
 from acp_recovery.scenario.catalogue import load_scenario
 from acp_recovery.scenario.steps import Cut, Recover, Turn
@@ -37,7 +38,9 @@ def reference():
 def test_the_reference_can_suffer_all_but_what_stdio_v1_and_a_store_of_one_file_lack(reference):
     _, scope = reference
     metadata = {"metadata", "torn-metadata", "stale-metadata"}
-    assert scope.without - {"disk-full"} == {"ws-close", "ws-reset", "ws-half-open", "retry", *metadata}
+    assert scope.without - {"disk-full"} == {*TRANSPORT_FAULTS["ws"], *TRANSPORT_FAULTS["http"], "retry", *metadata} - {
+        "drop"
+    }
 
 
 def test_a_tool_that_the_profile_misnames_is_reported_and_left_out(tmp_path):

@@ -37,7 +37,7 @@ def drawn(scope, number, seed=0):
 
 @pytest.fixture(scope="module")
 def sample():
-    return drawn(Scope("stdio", 2), 150) + drawn(Scope("ws", 2), 150, seed=1)
+    return drawn(Scope("stdio", 2), 150) + drawn(Scope("ws", 2), 150, seed=1) + drawn(Scope("http", 2), 100, seed=2)
 
 
 def of_type(kind, sample):
@@ -179,6 +179,7 @@ def test_what_needs_the_process_does_so_in_the_catalogue_too():
         ({}, ABLE),
         ({"transport": "ws", "protocol": 2}, ABLE),
         ({"transport": "ws", "url": "ws://127.0.0.1:1/acp"}, ABLE),
+        ({"transport": "http", "url": "http://127.0.0.1:1/acp"}, ABLE),
         ({"model": "own"}, ABLE),
         ({"profile": Profile(command=("agent",))}, ABLE),
         ({}, AgentFacts(capabilities=CLAIMS, tool_works=False)),

@@ -5,7 +5,7 @@ from certification.rig import EXAMPLE, LISTEN, applicable, assert_certified
 NOT_OFFERED = {"compact-then-restart", "restart-resume", "settings-changed", "upgrade"}
 
 
-@pytest.mark.parametrize("transport", ["stdio", "ws"])
+@pytest.mark.parametrize("transport", ["stdio", "ws", "http"])
 def test_the_example_is_certified(cli, transport):
     ran = cli("run", "--transport", transport, "--", *EXAMPLE, *LISTEN[transport])
 
