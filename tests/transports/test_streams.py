@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from acp_recovery.protocol import jsonrpc, sse
 from acp_recovery.protocol.channel import MessageTooLong
-from acp_recovery.protocol.streams import Envelope, OpenRequests, barrier, route, session_header
+from acp_recovery.protocol.streams import Envelope, OpenRequests, Router, barrier, session_header
 from acp_recovery.transports.http.inbox import Inbox
 
 OWN, CONNECTION = "session s", "connection"
@@ -45,15 +45,16 @@ def test_an_endless_event_is_refused(piece):
 
 
 def test_a_server_keeps_a_replay_with_its_response():
-    asked = OpenRequests()
+    router = Router()
 
     def routed(data):
-        return route(Envelope.of(data), asked)
+        return router.route(Envelope.of(data))
 
-    asked.add(Envelope.of(request(1, "session/load", sessionId="s")))
+    router.note(Envelope.of(request(1, "session/load", sessionId="s")))
     assert [routed(update()), routed(update(session="other")), routed(response(1))] == [None, "other", None]
-    asked.add(Envelope.of(request(2, "session/prompt", sessionId="s")))
-    asked.add(Envelope.of(request(3, "session/fork", sessionId="s")))
+    assert routed(update()) is None
+    router.note(Envelope.of(request(2, "session/prompt", sessionId="s")))
+    router.note(Envelope.of(request(3, "session/fork", sessionId="s")))
     assert [routed(update()), routed(response(2)), routed(response(3))] == ["s", "s", None]
 
 

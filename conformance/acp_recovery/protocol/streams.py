@@ -113,11 +113,23 @@ def session_header(message: Envelope, from_agent: OpenRequests) -> str | None:
     return (from_agent.answered_by(message) or message).session
 
 
-def route(message: Envelope, from_client: OpenRequests) -> str | None:
-    """The session on whose stream a server sends this message, or None for the connection's stream.
+class Router:
+    """Chooses a server's stream for each message.
 
-    It keeps a replay and its response on one stream, so that a client can tell where the replay ends. That must be the
-    connection's, because some clients open the session's stream only once the load has succeeded.
+    It keeps a replay, its response and what follows at once on one stream, so that a client gets them in order. That
+    must be the connection's, because some clients open the session's stream only once the load has succeeded.
     """
-    request = from_client.answered_by(message) or message
-    return None if request.method in (*_LOADS, *_NEW_SESSIONS) or from_client.load(request.session) else request.session
+
+    def __init__(self) -> None:
+        self.from_client = OpenRequests()
+        self._just_loaded: set[str | None] = set()  # The client has sent nothing for these since its load.
+
+    def note(self, posted: Envelope) -> None:
+        self.from_client.add(posted)
+        (self._just_loaded.add if posted.method in _LOADS else self._just_loaded.discard)(posted.session)
+
+    def route(self, message: Envelope) -> str | None:
+        """The session on whose stream the message goes, or None for the connection's stream."""
+        request = self.from_client.answered_by(message) or message
+        in_load = request.session in self._just_loaded or self.from_client.load(request.session)
+        return None if in_load or request.method in (*_LOADS, *_NEW_SESSIONS) else request.session

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from acp_recovery.protocol import sse
 from acp_recovery.protocol.channel import Channel
-from acp_recovery.protocol.streams import Envelope, OpenRequests, route
+from acp_recovery.protocol.streams import Envelope, Router
 
 Write = Callable[[bytes], Awaitable[None]]
 Serve = Callable[[Channel], Awaitable[None]]
@@ -76,12 +76,12 @@ class HttpChannel:
     def __init__(self) -> None:
         self.greeting: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         self.streams: dict[str | None, Stream] = {}
-        self.from_client = OpenRequests()
+        self.router = Router()
         self.closed = False
         self._posted: asyncio.Queue[bytes | None] = asyncio.Queue()
 
     def post(self, data: bytes) -> None:
-        self.from_client.add(Envelope.of(data))
+        self.router.note(Envelope.of(data))
         self._posted.put_nowait(data)
 
     def stream(self, session: str | None) -> Stream:
@@ -90,7 +90,7 @@ class HttpChannel:
         return self.streams[session]
 
     def route(self, message: Envelope) -> str | None:
-        return route(message, self.from_client)
+        return self.router.route(message)
 
     async def send(self, data: bytes) -> None:
         if self.closed:

@@ -130,10 +130,18 @@ class HttpConnection:
                     self.last_session = None if message.method in _ENDINGS else session
                     await self.open(session)
                 reply = await self.endpoint.post(self.headers(session), data)
+        if reply.status == 404 and await self._has_ended():
+            raise ConnectionError(f"a POST got {describe(reply)}")
         if message.is_request and (answer := _answer_in(reply, message)):
             self.inbox.put(POST_BODY, answer)
         elif not reply.ok:
             self.problem = f"the POST of {message.method or 'an answer'} got {describe(reply)}"
+
+    async def _has_ended(self) -> bool:
+        """Whether the connection's stream ends now. If it does not, a 404 was about the session."""
+        if stream := self.streams.get(None):
+            await asyncio.wait([stream.reading], timeout=_DRAIN_SECONDS)
+        return None not in self.streams
 
     def _start(self, session: str | None, is_trial: bool = False, pause: float = _FIRST_RETRY_SECONDS) -> Stream:
         self.streams[session] = Stream(asyncio.create_task(self._read(session, is_trial, pause)), asyncio.Event())
