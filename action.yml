@@ -41,7 +41,7 @@ runs:
     - id: python
       uses: actions/setup-python@v6
       with:
-        python-version: "3.12"
+        python-version: "3.15"
         update-environment: false
 
     - name: Install acp-recovery

@@ -4,6 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+lazy from platformdirs import user_cache_path
+
 _PACKAGE = Path(__file__).parent
 _CHECKOUT = _PACKAGE.parent.parent
 # An editable install runs from the checkout, where the data is not inside the package.
@@ -31,6 +33,4 @@ def script_command(script: str, port: int) -> list[str]:
 
 
 def cache_dir() -> Path:
-    from platformdirs import user_cache_path
-
     return Path(os.environ.get("ACP_RECOVERY_CACHE") or user_cache_path("acp-recovery")).absolute()

@@ -23,7 +23,7 @@ Interruption = Literal[ProcessFault, TransportFault]
 MidRequestFault = Literal["drop-stdin in mid request", "ws-close in mid request", "http-delete in mid request"]
 
 # The faults that each transport can suffer.
-TRANSPORT_FAULTS: dict[TransportName, tuple["TransportFault | TurnFault", ...]] = {
+TRANSPORT_FAULTS: dict[TransportName, tuple[TransportFault | TurnFault, ...]] = {
     "stdio": ("drop", "drop-stdin", "drop-stdout"),
     "ws": ("drop", "ws-close", "ws-reset", "ws-half-open"),
     "http": ("drop", "http-delete", "http-vanish", "http-restart", *STREAM_FAULTS, "http-lose-202"),

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic
 
 from msgspec import Struct
 
@@ -21,7 +20,7 @@ from acp_recovery.history.recorder import Recorder
 from acp_recovery.isolation.context import WorkerContext
 from acp_recovery.isolation.launcher import Isolation
 from acp_recovery.results import Result
-from acp_recovery.scenario.catalogue import Chosen, S
+from acp_recovery.scenario.catalogue import AnyScenario, Chosen
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class AsControl:
 
 
 @dataclass(frozen=True)
-class Job(Generic[S]):
+class Job[S: AnyScenario]:
     """One scenario for a worker. A `preflight` gets no retry or control, and may end with a test of the store.
 
     With `previous_only`, the previous release also runs the steps after an upgrade. With `only_files`, damage to
@@ -59,7 +58,7 @@ class Job(Generic[S]):
 
 
 @dataclass(frozen=True)
-class Attempt(Generic[S]):
+class Attempt[S: AnyScenario]:
     """One try at a job. `cleanup` runs once the history has ended. Unless it is `fresh`, it may reuse earlier work."""
 
     job: Job[S]
@@ -69,7 +68,7 @@ class Attempt(Generic[S]):
 
 
 # Carries out the steps of a scenario. It raises Abandon if it cannot.
-Perform = Callable[[Attempt[S]], Awaitable[None]]
+type Perform[S: AnyScenario] = Callable[[Attempt[S]], Awaitable[None]]
 
 
 class Preflight(Struct, frozen=True):
@@ -87,7 +86,7 @@ class Preflight(Struct, frozen=True):
     to_try_next: AgentFacts | None = None
 
 
-class Subject(ABC, Generic[S]):
+class Subject[S: AnyScenario](ABC):
     """A program that is ready to be tested. Making one may install it. Each worker gets a copy."""
 
     name: str  # for a program that gives none itself

@@ -5,14 +5,13 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import msgspec
 
 from acp_recovery.errors import UsageError
 from acp_recovery.text import nearest, quoted
 
-T = TypeVar("T")
 KeyPath = Sequence[str | int]
 Mistakes = Iterator[tuple[KeyPath, str]]
 
@@ -21,7 +20,7 @@ MAX_BYTES = 4 * 2**20
 _TOML_TYPE_NAMES = {"object": "table", "str": "string", "int": "integer", "bool": "boolean"}
 
 
-def read_toml(path: Path, kind: type[T]) -> T:
+def read_toml[T](path: Path, kind: type[T]) -> T:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -37,7 +36,7 @@ def read_toml(path: Path, kind: type[T]) -> T:
     return parse_toml(text, kind, str(path))
 
 
-def parse_toml(text: str, kind: type[T], source: str) -> T:
+def parse_toml[T](text: str, kind: type[T], source: str) -> T:
     """The value that the text describes. `source` names the text in error messages."""
     try:
         document = tomllib.loads(text.removeprefix("\ufeff"))

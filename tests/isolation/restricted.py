@@ -60,6 +60,6 @@ def arrange(best, folder):
 if __name__ == "__main__":
     try:
         arrange_container() if sys.argv[1] == "container" else arrange(sys.argv[1], Path(sys.argv[2]))
-    except (OSError, AttributeError):
+    except OSError, AttributeError:
         sys.exit(77)
     os.execv(sys.argv[3], sys.argv[3:])

@@ -36,7 +36,7 @@ def contains(new, old):
         return all(key in new and contains(new[key], value) for key, value in old.items())
     if isinstance(old, list) and len(old) == 2 and old[0] in get_args(PartKind):
         return new[:2] == old
-    return len(new) == len(old) and all(map(contains, new, old)) if isinstance(old, list) else new == old
+    return len(new) == len(old) and all(map(contains, new, old, strict=True)) if isinstance(old, list) else new == old
 
 
 def test_a_report_folder_is_written_again_with_nothing_lost(cli, tmp_path):

@@ -18,7 +18,7 @@ def whole_messages(texts):
         try:
             message = json.loads(text)
             messages += [message] if message["content"] or message.get("tool_calls") else []
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             if "strict" in MODES:
                 raise Refusal(-32603, "A record is unreadable.") from None
             messages.append({"role": "assistant", "content": "A message could not be restored."})

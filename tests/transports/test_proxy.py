@@ -46,7 +46,7 @@ async def connected(context=None):
     ):
         try:
             client = await dial(proxy)
-        except (OSError, WebSocketException):
+        except OSError, WebSocketException:
             raise proxy.last_error from None
         yield proxy, client, await accepted.get()
 

@@ -93,7 +93,7 @@ class StoreProof:
         whole = await store.read_conversation()
         try:
             await store.replace(whole.with_messages_cut(), whole)
-        except (Refused, NotKept):
+        except Refused, NotKept:
             store.rows = True
         await store.replace(whole, whole)
 

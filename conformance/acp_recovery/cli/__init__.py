@@ -6,10 +6,12 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+lazy import traceback
 
 from acp_recovery.cli.parser import build_parser
 from acp_recovery.errors import ExitStatus, UsageError
 from acp_recovery.text import harmless
+lazy from acp_recovery.config.masking import masked_error  # So that --help is quick.
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -39,15 +41,11 @@ def main(words: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _end(ExitStatus.INCONCLUSIVE, f"could not go on: {error}", words)
     except Exception:
-        import traceback
-
         message = f"this is a bug of the suite. Please report it.\n{traceback.format_exc()}"
         return _end(ExitStatus.INCONCLUSIVE, message, words)
     return status
 
 
 def _end(status: ExitStatus, message: str, words: Sequence[str] = ()) -> int:
-    from acp_recovery.config.masking import masked_error  # Not at the top, so that --help is quick.
-
     print(f"acp-recovery: {harmless(masked_error(message, words))}", file=sys.stderr)
     return status

@@ -52,7 +52,7 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     add("--seed", metavar="N", type=int, help="for all generated text and scenarios (default: 0)")
 
 
-def add_writable_option(parser: "argparse._ActionsContainer") -> None:
+def add_writable_option(parser: argparse._ActionsContainer) -> None:
     purpose = "a folder outside the sandbox that it may change; repeatable"
     parser.add_argument("--writable", metavar="DIR", action="append", help=purpose)
 

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+lazy from importlib import metadata
 
 from acp_recovery.cli import options as shared
 from acp_recovery.cli.options import Parser
@@ -11,8 +12,6 @@ _EXIT = "Exit status: 0 passed, 1 a rule was broken, 2 wrong usage or configurat
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib import metadata
-
         print(f"acp-recovery {metadata.version('acp-recovery')}")
         parser.exit()
 

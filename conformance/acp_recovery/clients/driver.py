@@ -33,7 +33,7 @@ class Driver(PaddedPeer):
         self._violation = ""
 
     @classmethod
-    async def start(cls, number: int, command: Sequence[str], cwd: Path, start: Start, recorder: Recorder) -> "Driver":
+    async def start(cls, number: int, command: Sequence[str], cwd: Path, start: Start, recorder: Recorder) -> Driver:
         process = Process(number, command, cwd, start, recorder, stdio=True)
         await process.watch()
         return cls(process, await Pipes.of(process.popen), recorder)

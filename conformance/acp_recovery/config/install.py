@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
+lazy import fcntl  # Windows has none, and must still be able to read profiles.
 
 import msgspec
 
@@ -46,7 +47,7 @@ class Install(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __bool__(self) -> bool:
         return bool(self.npm or self.pip)
 
-    def relative_to(self, folder: Path) -> "Install":
+    def relative_to(self, folder: Path) -> Install:
         """The same packages, with local ones (`./x`, `../x`) found from `folder`."""
 
         def anchored(packages: tuple[str, ...]) -> tuple[str, ...]:
@@ -142,8 +143,6 @@ def _install_part(part: Install, earlier_bins: Sequence[Path], say: Callable[[st
 
 @contextmanager
 def _locked(path: Path, on_wait: Callable[[], None]) -> Iterator[int]:
-    import fcntl  # Windows has none, and must still be able to read profiles.
-
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w") as file:
         try:
@@ -193,7 +192,7 @@ def _find_python(version: str) -> str | None:
 def _output(command: list[str]) -> str | None:
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=60)
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return None
     return os.fsdecode(done.stdout).strip()
 

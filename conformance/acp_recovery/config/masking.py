@@ -6,15 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from acp_recovery.config.occurrences import Occurrences, Stretch
 from acp_recovery.config.secrets import evident_secrets, secrets_in_command
 from acp_recovery.history.events import Header
-
-T = TypeVar("T")
 
 MASK = "***"
 
@@ -33,7 +31,7 @@ _OF_A_MESSAGE = ("messageId", "toolCallId")
 _occurrences = lru_cache(maxsize=8)(Occurrences)
 
 
-def masked(value: T, secrets: Iterable[str]) -> T:
+def masked[T](value: T, secrets: Iterable[str]) -> T:
     """A string, a list, a dict or a Struct without the secrets. It is `value` itself if that holds none.
 
     A secret is also found where it is encoded, cut short, or spread over chunks that a reader would join.

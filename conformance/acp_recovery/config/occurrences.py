@@ -65,7 +65,7 @@ class Occurrences:
             for number, block in () if self._around.keys().isdisjoint(blocks) else enumerate(blocks):
                 at = start + number * SHORTEST_SECRET
                 for theirs in self._around.get(block, ()):
-                    before, after = map(_common_length, _around(text, at), theirs)
+                    before, after = map(_common_length, _around(text, at), theirs, strict=True)
                     if before + after >= SHORTEST_PIECE:
                         yield at - before, at + after
 

@@ -49,7 +49,7 @@ class Config(Struct, frozen=True, kw_only=True):
     update_baseline: bool = False
 
     @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "Config":
+    def of(cls, options: Mapping[str, Any]) -> Config:
         """The configuration in parsed options. One that is absent or None has its default."""
         return cls(**{name: options[name] for name in cls.__struct_fields__ if options.get(name) is not None})
 

@@ -68,7 +68,7 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
         """The commands under [[service]] and [store]."""
         return [words for table in (*self.service, self.store) if table for words in table.commands.values()]
 
-    def with_helper_commands(self, rewrite: Rewrite) -> "Profile":
+    def with_helper_commands(self, rewrite: Rewrite) -> Profile:
         services = tuple(each.rewritten(rewrite) for each in self.service)
         return structs.replace(self, service=services, store=self.store and self.store.rewritten(rewrite))
 

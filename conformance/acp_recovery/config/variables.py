@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from typing import TypeVar, cast
+from typing import cast
 
 from acp_recovery.text import nearest, quoted
 from acp_recovery.tomlfile import KeyPath, Mistakes
-
-T = TypeVar("T")
 
 VARIABLES = ("model_url", "home", "cwd", "mcp_command", "mcp_args")
 _ONLY_IN = {
@@ -22,7 +20,7 @@ _ONLY_IN = {
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?P<name>[^}\n]*)(?P<closed>\})?")
 
 
-def fill(value: T, variables: Mapping[str, object]) -> T:
+def fill[T](value: T, variables: Mapping[str, object]) -> T:
     """Fill in each `${name}` in a string, or in the strings of nested lists, tuples and dict values."""
 
     def replacement(reference: re.Match[str]) -> str:

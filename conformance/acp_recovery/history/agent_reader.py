@@ -38,7 +38,7 @@ class ToolRun:
 
 
 class AgentReader:
-    def __init__(self, view: "AgentView") -> None:
+    def __init__(self, view: AgentView) -> None:
         self.view = view
         self.version = view.header.protocol
         self.streams: dict[tuple[int, str], list[ReceivedUpdate]] = defaultdict(list)

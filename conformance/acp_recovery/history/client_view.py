@@ -33,7 +33,7 @@ class PlayedClientTurn:
     crashed: bool = False
     faulted: bool = False
     output: list[str] = field(default_factory=list)
-    prompts: list["Prompt"] = field(default_factory=list)
+    prompts: list[Prompt] = field(default_factory=list)
     requests: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -90,7 +90,7 @@ class Prompt:
     def holds(self, label: Label) -> bool:
         return any(marker.label == label for marker in self.markers)
 
-    def retries(self, other: "Prompt") -> bool:
+    def retries(self, other: Prompt) -> bool:
         """Whether it has the other's session and idempotency key, so that the agent takes the two for one."""
         return self.key is not None and (self.session, self.key) == (other.session, other.key)
 

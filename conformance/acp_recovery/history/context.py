@@ -96,12 +96,12 @@ class Context:
         pairs = zip(self.parts, self._labels, strict=True)
         return sum(len(unmarked(part.text)) if labels else part.size for part, labels in pairs)
 
-    def unchanged_share(self, later: "Context") -> float:
+    def unchanged_share(self, later: Context) -> float:
         """The share of this request that the later one starts with, which is what a provider's cache can serve."""
         same = takewhile(lambda pair: pair[0] == pair[1], zip(self.parts, later.parts, strict=False))
         return sum(part.size for part, _ in same) / max(sum(part.size for part in self.parts), 1)
 
-    def differences(self, later: "Context", owed: Sequence[Label]) -> list[Difference]:
+    def differences(self, later: Context, owed: Sequence[Label]) -> list[Difference]:
         """How the later request differs from this one in the `owed` messages."""
         found: list[Difference] = []
         kept: dict[Label, Copy] = {}
@@ -139,7 +139,7 @@ class Context:
             message = f"The model gets the {label.describe()} as the result of the {owners[0].describe()}."
             yield Difference(label, "result", message)
 
-    def _doubled(self, later: "Context", labels: list[Label]) -> Iterator[Difference]:
+    def _doubled(self, later: Context, labels: list[Label]) -> Iterator[Difference]:
         """The messages that come more often. A note may quote the messages of one turn."""
         more = [label for label in labels if later._times(label) > self._times(label)]
         many_turns = len({label.turn for label in more}) > 1

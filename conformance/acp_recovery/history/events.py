@@ -358,7 +358,7 @@ class PreviousBreach(BaseEvent, frozen=True, tag="previous-breach"):
 class FirstAttempt(BaseEvent, frozen=True, tag="first-attempt"):
     """An earlier run of the scenario, in which something timed out."""
 
-    events: list["Event"]
+    events: list[Event]
 
 
 class Remark(BaseEvent, frozen=True, tag="remark"):

@@ -34,7 +34,7 @@ class Message:
 
 @dataclass
 class Expected:
-    view: "AgentView"
+    view: AgentView
     recovery: Recovery
 
     @cached_property
@@ -87,7 +87,7 @@ class Expected:
         return {label: text for turn in self.turns for label, text in turn.originals.items()}
 
     @cached_property
-    def last_request(self) -> "Request | None":
+    def last_request(self) -> Request | None:
         """The session's last main request before the fault."""
         asked = [turn for turn in self.recovery.earlier if turn.loaded and turn.main_requests]
         return Request(self, asked[-1], *asked[-1].main_requests[-1]) if asked else None
@@ -109,7 +109,7 @@ class Expected:
         return [label for label in labels if label.turn in finished and label not in self.damaged]
 
     @cached_property
-    def requests(self) -> list["Request"]:
+    def requests(self) -> list[Request]:
         """The main requests of the first two turns after the recovery, since a context can also go wrong later.
 
         They end with one that the provider refuses as too long, after which the agent is to change the context.

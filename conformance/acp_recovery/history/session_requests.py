@@ -72,7 +72,7 @@ class PlayedTurn(SessionRequest):
     planned_calls: int = 0
     large: bool = False
     loaded: bool = True
-    repeats: "PlayedTurn | None" = None
+    repeats: PlayedTurn | None = None
     end: TurnEnd = field(default_factory=lambda: TurnEnd(1))
     ended_at: int = NEVER
     asked: list[tuple[int, ModelAsked]] = field(default_factory=list)

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+lazy import resource  # Windows has none, and must get as far as being told so.
 
 from acp_recovery.history.recorder import Abandon
 
@@ -63,8 +64,6 @@ def files_under(root: Path) -> Iterator[os.stat_result]:
 
 def _room_in(folder: Path) -> int:
     """The size of the largest file that can be made there."""
-    import resource  # Windows has none, and must get as far as being told so.
-
     disk = os.statvfs(folder.parent)
     if disk.f_files and disk.f_favail < _LEAST_FREE_FILES:
         return 0

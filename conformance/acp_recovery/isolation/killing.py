@@ -124,6 +124,6 @@ def _belongs_to(root: Path, pid: int) -> bool:
         if sys.platform == "linux" and _tag_of(pid) == _tag(root):
             return is_alive(process)
         variables = process.environ()
-    except (psutil.Error, OSError):
+    except psutil.Error, OSError:
         return False
     return any(Path(variables.get(name, "/")).is_relative_to(root) for name in ("HOME", WORKER_VARIABLE))

@@ -86,7 +86,7 @@ class Launcher:
         """The path in each refused call that was seen since this was last asked."""
         return [self._refused.popleft() for _ in range(len(self._refused))]
 
-    def _start(self, thread: ThreadPoolExecutor, command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+    def _start(self, thread: ThreadPoolExecutor, command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
         return thread.submit(lambda: subprocess.Popen([*self._prefix, *command], **options)).result()
 
     def _best_on_linux(self, namespaces: Namespaces) -> Means | None:

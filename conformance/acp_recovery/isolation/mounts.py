@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+lazy import pwd  # Windows has none, and must get as far as being told so.
 
 from acp_recovery.isolation.libc import call
 from acp_recovery.isolation.system_tmp import SYSTEM_TMP, entries_of
@@ -97,8 +98,6 @@ def _replace(folder: Path, own: Path, entries: list[Path]) -> None:
 
 def _passwd_with(home: Path) -> bytes:
     """A copy of /etc/passwd in which this user has that home. A user from a directory service is added."""
-    import pwd  # Windows has none, and must get as far as being told so.
-
     user = os.geteuid()
     lines = os.fsdecode(_PASSWD.read_bytes()).splitlines()
     others = [line for line in lines if line.split(":")[2:3] != [str(user)]]

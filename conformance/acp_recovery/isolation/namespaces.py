@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+lazy import fcntl  # Windows has none, and must get as far as being told so.
 
 from acp_recovery.isolation import mounts
 from acp_recovery.isolation.libc import call
@@ -81,7 +82,5 @@ def _enter(flags: int, leaves_root: bool) -> None:
     if flags & mounts.NEW_MOUNTS:
         mounts.make_private()
     if flags & _NEW_NETWORK:
-        import fcntl  # Windows has none, and must get as far as being told so.
-
         with socket.socket() as handle:
             fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))

@@ -27,7 +27,7 @@ class Writable:
     def in_folders(self, path: Path) -> bool:
         return f"{path}/".startswith(self._prefixes)
 
-    def plus(self, folder: Path) -> "Writable":
+    def plus(self, folder: Path) -> Writable:
         return Writable([*self.folders, folder], self.new)
 
     def refuses(self, path: Path) -> bool:

@@ -60,7 +60,7 @@ class BuiltIn:
 class Group:
     """Commands in order, each with the operator ahead of it."""
 
-    commands: list[tuple[str, "Command"]]
+    commands: list[tuple[str, Command]]
 
 
 Command = ToolRun | BuiltIn | Group

@@ -23,7 +23,7 @@ def fit(schema: Json, text: str) -> Any:
     """A value that fits the schema, with `text` for each free string. The empty schema gives an empty object."""
     try:
         return _Fitter(schema, text).value(schema or {"type": "object"}, 0, frozenset("#"))
-    except (_TooDeep, ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+    except _TooDeep, ArithmeticError, AttributeError, LookupError, TypeError, ValueError:
         return None
 
 

@@ -31,5 +31,5 @@ def _canonical(arguments: str) -> str:
     """The arguments in one spelling, since an agent may parse them to store them."""
     try:
         return json.dumps(json.loads(arguments), sort_keys=True)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return arguments

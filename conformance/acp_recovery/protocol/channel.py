@@ -38,7 +38,7 @@ class LineChannel:
             return await self.reader.readuntil(b"\n")
         except asyncio.LimitOverrunError:
             raise MessageTooLong from None
-        except (asyncio.IncompleteReadError, ConnectionError):
+        except asyncio.IncompleteReadError, ConnectionError:
             # A line that the end cut short was never sent as a message.
             return None
 

@@ -30,7 +30,7 @@ class RpcError(Exception):
         self.code, self.message, self.data = code, message, data
 
     @classmethod
-    def from_json(cls, error: Any) -> "RpcError":
+    def from_json(cls, error: Any) -> RpcError:
         code = dig(error, "code")
         message = dig(error, "message") or error
         return cls(code if isinstance(code, int) else INTERNAL_ERROR, str(message), dig(error, "data"))
@@ -70,7 +70,7 @@ def error_for_garbage(data: bytes) -> RpcError:
     """The error that answers data which `decode` refused."""
     try:
         _parse(data)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return RpcError(PARSE_ERROR, "Parse error")
     return RpcError(INVALID_REQUEST, "Invalid Request")
 
@@ -105,7 +105,7 @@ def _parse(data: bytes) -> Any:
     data = without_lone_surrogates(data)
     try:
         return msgspec.json.decode(data)
-    except (UnicodeDecodeError, msgspec.DecodeError):
+    except UnicodeDecodeError, msgspec.DecodeError:
         raise ValueError("not JSON" if data.decode(errors="ignore").encode() == data else "not UTF-8") from None
 
 

@@ -9,13 +9,11 @@ from collections.abc import Awaitable, Coroutine
 from contextlib import suppress
 from itertools import count
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 from acp_recovery.protocol import jsonrpc
 from acp_recovery.protocol.channel import Channel
 from acp_recovery.protocol.jsonrpc import Json, RpcError
-
-T = TypeVar("T")
 
 
 class ConnectionLost(ConnectionError):
@@ -75,7 +73,7 @@ class Peer:
         task.add_done_callback(self._handlers.discard)
         return task
 
-    async def unless_silent(self, work: Awaitable[T], seconds: float) -> T:
+    async def unless_silent[T](self, work: Awaitable[T], seconds: float) -> T:
         """Wait for `work`, but raise TimeoutError once nothing has been heard for `seconds`."""
         task = asyncio.ensure_future(work)
         began = monotonic()

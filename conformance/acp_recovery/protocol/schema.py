@@ -11,6 +11,7 @@ from typing import Any
 
 import jsonschema_rs
 import msgspec
+lazy from pydantic.json_schema import models_json_schema
 
 from acp_recovery.bundled import cache_dir
 from acp_recovery.protocol.jsonrpc import Json, dig
@@ -65,8 +66,6 @@ def schema_for(version: int) -> Schema:
 
 
 def _derive(version: int) -> Json:
-    from pydantic.json_schema import models_json_schema
-
     module = import_module(_MODULES[version])
     names = [name for name in (_NOTIFICATION[version], *_RESPONSES.values()) if hasattr(module, name)]
     _, schema = models_json_schema([(getattr(module, name), "validation") for name in names], by_alias=True)

@@ -58,11 +58,11 @@ class Envelope(Struct):
     error: object = None
 
     @classmethod
-    def of(cls, data: bytes) -> "Envelope":
+    def of(cls, data: bytes) -> Envelope:
         """The envelope of a message. It is empty if the message is malformed, which is for its reader to report."""
         try:
             return _ENVELOPES.decode(without_lone_surrogates(data))
-        except (DecodeError, ValueError, RecursionError):
+        except DecodeError, ValueError, RecursionError:
             return cls()
 
     @property

@@ -82,7 +82,7 @@ class Baseline(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         ]
         return drift + [Drift(kind="lost", scenario=name, message=why) for name, why in scope.lost()]
 
-    def updated(self, run: Run, results: Sequence[Result]) -> "Baseline":
+    def updated(self, run: Run, results: Sequence[Result]) -> Baseline:
         """The baseline that accepts these results, and is as before where they say nothing."""
         scope, exploring = _Scope(self, run, results), run.kind == "explore"
         known = [entry for entry in self.known if not scope.is_stale(entry)]

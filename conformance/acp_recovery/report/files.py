@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
+lazy import fcntl
 
 from acp_recovery.errors import UsageError
 
@@ -31,8 +32,6 @@ def lock(path: Path, *, wait: bool = True) -> Iterator[None]:
     """Lock a file or folder, where the system can. Raises BlockingIOError if it is held and `wait` is false."""
     with ExitStack() as stack:
         if sys.platform != "win32":
-            import fcntl
-
             descriptor = os.open(path, os.O_RDONLY)
             stack.callback(os.close, descriptor)
             try:

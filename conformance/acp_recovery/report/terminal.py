@@ -8,6 +8,10 @@ from contextlib import contextmanager
 from itertools import count
 from typing import TextIO
 
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
+lazy from rich.text import Text
+
 from acp_recovery.report import wording
 from acp_recovery.report.causes import Cause, causes_of
 from acp_recovery.report.model import Drift, Report
@@ -39,9 +43,6 @@ def progress(total: int) -> Iterator[Callable[[Result], None]]:
         done = count(1)
         yield lambda result: say(f"[{next(done):{len(str(total))}}/{total}] {result.status:12} {result.scenario}")
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
-
     columns = SpinnerColumn(), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     console = Console(stderr=True, markup=False, emoji=False, highlight=False)
     with Progress(*columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=False) as bar:
@@ -107,9 +108,6 @@ def show_summary(report: Report) -> None:
     if not _is_terminal(sys.stdout):
         print(text)
         return
-    from rich.console import Console
-    from rich.text import Text
-
     styled = Text(text)
     for pattern, style in _STYLES.items():
         styled.highlight_regex(f"(?m){pattern}", style)

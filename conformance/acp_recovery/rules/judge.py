@@ -131,7 +131,7 @@ class Judgement:
                 cause = forgets if "context-whole" in missing else ""
                 yield f"A level needs {listed(missing)} to hold here, and nothing showed that.{cause}"
 
-    def _first_attempt(self, attempt: ev.FirstAttempt) -> "Judgement":
+    def _first_attempt(self, attempt: ev.FirstAttempt) -> Judgement:
         events = list(takewhile(lambda event: not isinstance(event, ev.TimedOut), attempt.events))
         evidence = [event for event in self._history.events if isinstance(event, ev.Control | ev.PreviousBreach)]
         return Judgement(ev.History(self._header, [*ev.before_last_request(events), *evidence]))

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.client_view import ClientView
 from acp_recovery.history.events import Header
 from acp_recovery.results import Basis, Severity
-
-View = TypeVar("View")
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Unproven:
 
 HELD = None
 Outcome = Broken | Excused | Unproven | None
-Check = Callable[[View], Iterable[Outcome]]
+type Check[View] = Callable[[View], Iterable[Outcome]]
 
 
 class SpecScope(NamedTuple):
@@ -64,13 +62,13 @@ class SpecScope(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class Rule(Generic[View]):
+class Rule[View]:
     """A rule, with what the reports say about it. As a decorator it takes its check, and adds itself to `rules`.
 
     `spec` cites the MUST of ACP behind it, if there is one.
     """
 
-    rules: dict[str, "Rule[View]"]
+    rules: dict[str, Rule[View]]
     harm: str
     fix: str
     severity: Severity = "error"

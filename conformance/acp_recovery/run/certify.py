@@ -7,11 +7,11 @@ from acp_recovery.run.collector import ResultCollector
 from acp_recovery.run.plan import make_plan
 from acp_recovery.run.pool import open_pool
 from acp_recovery.run.recording import RunRecorder
-from acp_recovery.scenario.catalogue import S
+from acp_recovery.scenario.catalogue import AnyScenario
 from acp_recovery.subject import Subject
 
 
-def certify(config: Config, kind: type[Subject[S]]) -> Report:
+def certify[S: AnyScenario](config: Config, kind: type[Subject[S]]) -> Report:
     recorder = RunRecorder(config)
     chosen, subject = kind.choose(config), kind(config, say)
     # Only now that the options have proved right may the last run's reports go.

@@ -4,18 +4,17 @@ import platform
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import metadata
-from typing import Generic
 
 from acp_recovery.config.masking import masked, masked_evident
 from acp_recovery.report.model import Program, Run
 from acp_recovery.run.pool import WorkerPool
 from acp_recovery.run.preflight import run_preflight
-from acp_recovery.scenario.catalogue import Chosen, S
+from acp_recovery.scenario.catalogue import AnyScenario, Chosen
 from acp_recovery.subject import Job, Preflight, Subject
 
 
 @dataclass(frozen=True)
-class Plan(Generic[S]):
+class Plan[S: AnyScenario]:
     """The jobs of a run, in the order in which to start them. If the preflight has a problem, none is started."""
 
     subject: Subject[S]
@@ -29,7 +28,7 @@ class Plan(Generic[S]):
         return self.subject.job(scenario, self.preflight.facts, reproduce)
 
 
-def make_plan(pool: WorkerPool[S], chosen: Chosen[S] | None = None) -> Plan[S]:
+def make_plan[S: AnyScenario](pool: WorkerPool[S], chosen: Chosen[S] | None = None) -> Plan[S]:
     """Run the preflight, and plan the chosen scenarios. With None the plan has no jobs, and is fit for any."""
     subject, config = pool.subject, pool.subject.config
     started = datetime.now(UTC).isoformat(timespec="milliseconds")

@@ -6,12 +6,11 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager
 from pathlib import Path
 from threading import Lock
-from typing import Generic
 
 from acp_recovery.config.masking import masked
 from acp_recovery.isolation.cleanup import shared_folder
 from acp_recovery.run.worker import JobResult, WorkerDied, WorkerProcess
-from acp_recovery.scenario.catalogue import S
+from acp_recovery.scenario.catalogue import AnyScenario
 from acp_recovery.subject import Job, Subject
 
 _MOST_AUTOMATIC_WORKERS = 8
@@ -21,7 +20,7 @@ class PoolClosed(Exception):
     """The pool was closed, so the job has no result."""
 
 
-class WorkerPool(Generic[S]):
+class WorkerPool[S: AnyScenario]:
     """Runs jobs for any thread, each in an idle worker. `threads` has one thread for each worker that `-n` allows."""
 
     def __init__(self, subject: Subject[S], shared: Path) -> None:
@@ -70,7 +69,7 @@ class WorkerPool(Generic[S]):
 
 
 @contextmanager
-def open_pool(subject: Subject[S]) -> Iterator[WorkerPool[S]]:
+def open_pool[S: AnyScenario](subject: Subject[S]) -> Iterator[WorkerPool[S]]:
     """A pool that leaves no process and no folder, however the block or this process ends."""
     with shared_folder() as shared, closing(WorkerPool(subject, shared)) as pool:
         yield pool

@@ -10,11 +10,11 @@ from acp_recovery.history.events import AgentFacts, first_timeout
 from acp_recovery.history.file import parse_history
 from acp_recovery.run.pool import WorkerPool
 from acp_recovery.run.worker import suite_failure
-from acp_recovery.scenario.catalogue import S
+from acp_recovery.scenario.catalogue import AnyScenario
 from acp_recovery.subject import Preflight
 
 
-def run_preflight(pool: WorkerPool[S], scenarios: Sequence[S] | None = None) -> Preflight:
+def run_preflight[S: AnyScenario](pool: WorkerPool[S], scenarios: Sequence[S] | None = None) -> Preflight:
     """Find out all that these scenarios depend on, or with None all that any could."""
     starts_before = pool.agent_starts
 

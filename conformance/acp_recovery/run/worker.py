@@ -59,7 +59,7 @@ class WorkerProcess:
         try:
             self._connection.send(job)
             done: JobResult = self._connection.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             status = self._process.wait()
             self._output.seek(0)
             said = self._output.read().decode(errors="replace").strip()[-2000:]

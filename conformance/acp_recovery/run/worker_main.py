@@ -32,7 +32,7 @@ def main(root: Path) -> NoReturn:
     status = 0
     try:
         asyncio.new_event_loop().run_until_complete(_serve(Connection(sys.stdin.fileno()), root))
-    except (asyncio.CancelledError, EOFError):
+    except asyncio.CancelledError, EOFError:
         pass
     except BaseException:
         traceback.print_exc()

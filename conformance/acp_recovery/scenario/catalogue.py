@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 import tomlkit
@@ -16,9 +15,9 @@ from acp_recovery.scenario.steps import LEVELS, Level, Scenario
 from acp_recovery.text import nearest
 from acp_recovery.tomlfile import read_toml
 
-S = TypeVar("S", bound=Scenario | ClientScenario)
+type AnyScenario = Scenario | ClientScenario
 # Each scenario once, with the value of --scenario that selects it again.
-Chosen = list[tuple[S, str]]
+type Chosen[S: AnyScenario] = list[tuple[S, str]]
 
 
 def load_scenario(path: Path) -> Scenario:
@@ -65,7 +64,7 @@ def choose_for_client(patterns: Sequence[str]) -> Chosen[ClientScenario]:
     return _select(patterns, client_catalogue(), load_client_scenario, "client scenario", {})
 
 
-def _select(
+def _select[S: AnyScenario](
     patterns: Sequence[str], known: Sequence[S], load: Callable[[Path], S], noun: str, by_id_only: Mapping[str, S]
 ) -> Chosen[S]:
     """The scenarios for the patterns. Each is an id, a glob over the ids of the `known` ones, or the path of a file."""

@@ -1,14 +1,12 @@
 """Strategies for a choice with given odds."""
 
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from hypothesis import strategies as st
 
-T = TypeVar("T")
 
-
-def weighted(weights: dict[T, Any]) -> st.SearchStrategy[T]:
+def weighted[T](weights: dict[T, Any]) -> st.SearchStrategy[T]:
     """A choice by weight, which shrinks towards the first key."""
     return st.sampled_from([choice for choice, weight in weights.items() for _ in range(weight)])
 

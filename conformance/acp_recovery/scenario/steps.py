@@ -332,7 +332,7 @@ class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
         """The steps, with the shorthands written out."""
         return [action for step in self.step for action in _expand(step)]
 
-    def without_faults(self) -> "Scenario":
+    def without_faults(self) -> Scenario:
         """The same conversation in one process, to show what the agent drops or refuses of its own accord."""
         kept: list[Action] = []
         # A fork's turns go to its parent, or what a fork loses would pass for a habit.

@@ -1,17 +1,12 @@
 """Content that is compressed with gzip or zstd, as a row of frames. gzip calls a frame a member."""
 
 import re
-import sys
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 MAX_EXPANDED_BYTES = 256 * 1024 * 1024
 TOO_LARGE = f"expands to more than {MAX_EXPANDED_BYTES >> 20} MiB, which is the limit"

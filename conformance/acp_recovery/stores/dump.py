@@ -20,7 +20,7 @@ class Dump:
     texts: dict[str, str]
 
     @classmethod
-    def read(cls, folder: Path) -> "Dump":
+    def read(cls, folder: Path) -> Dump:
         paths = sorted(Path(path) for path, _ in files.walk(folder))
         return cls({str(path.relative_to(folder)): files.as_text(files.read(path)) for path in paths})
 
@@ -44,21 +44,21 @@ class Dump:
             for number, line in enumerate(text.split("\n"), 1) if PATTERN.search(text) else ():
                 try:
                     json.loads(files.as_bytes(line.strip() or "0"))
-                except (ValueError, RecursionError):
+                except ValueError, RecursionError:
                     return printable(f"line {number} of {quoted(name)} is not JSON: {quoted(excerpt(line, 80))}")
         return ""
 
-    def without_messages(self) -> "Dump":
+    def without_messages(self) -> Dump:
         return self._with_marked_lines(lambda line: "")
 
-    def with_messages_cut(self) -> "Dump":
+    def with_messages_cut(self) -> Dump:
         """Each line with a message ends after its first marker, so it is no longer JSON."""
         return self._with_marked_lines(lambda line: line[: next(PATTERN.finditer(line)).end()] + "\n")
 
-    def emptied(self) -> "Dump":
+    def emptied(self) -> Dump:
         return Dump(dict.fromkeys(self.texts, ""))
 
-    def difference(self, given: "Dump", before: "Dump") -> str:
+    def difference(self, given: Dump, before: Dump) -> str:
         """How this dump shows that the store did not take the `given` one, which was made from the one `before`.
 
         A database may number its rows anew and spell JSON in its own way, so the files are not compared as they are.
@@ -79,7 +79,7 @@ class Dump:
     def _strings(self) -> set[str]:
         return {text.strip() for line in self._lines for text in _strings_in(line)} - {""}
 
-    def _with_marked_lines(self, change: Callable[[str], str]) -> "Dump":
+    def _with_marked_lines(self, change: Callable[[str], str]) -> Dump:
         def changed(text: str) -> str:
             lines = [line + "\n" for line in text.removesuffix("\n").split("\n")]
             return "".join(change(line) if PATTERN.search(line) else line for line in lines)

@@ -39,7 +39,7 @@ def may_touch(root: Path, path: Path) -> bool:
     try:
         inside = path.relative_to(root)
         return path.resolve() == root.resolve() / inside and _is_plain(path.lstat())
-    except (OSError, ValueError, RuntimeError):  # RuntimeError: a loop of links
+    except OSError, ValueError, RuntimeError:  # RuntimeError: a loop of links
         return False
 
 

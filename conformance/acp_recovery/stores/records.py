@@ -46,7 +46,7 @@ def structure_of(value: Json) -> dict[str, Json] | list[Json] | None:
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
             value = json.loads(value)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
     return value if isinstance(value, dict | list) else None
 

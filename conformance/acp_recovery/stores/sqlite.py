@@ -143,7 +143,7 @@ def _edit(connection: sqlite3.Connection, row: _Row, old: Json, values: list[Jso
         query = f"SELECT {', '.join(map(_quoted, new))} FROM {table} WHERE {row.condition}"
         # A cascade from an earlier edit may have removed the row.
         before = connection.execute(query, row.key).fetchone() or [None] * len(new)
-        cells = [cell for cell in map(_stored, new.values(), before) for _ in range(2)]
+        cells = [cell for cell in map(_stored, new.values(), before, strict=True) for _ in range(2)]
         connection.execute(f"UPDATE OR ABORT {table} SET {settings} WHERE {row.condition}", [*cells, *row.key])
 
 

@@ -40,7 +40,7 @@ class Store(ABC):
 
     @classmethod
     @abstractmethod
-    def find(cls, root: Path, marked: set[Path]) -> Iterator["Store"]:
+    def find(cls, root: Path, marked: set[Path]) -> Iterator[Store]:
         """The stores of this kind. `marked` has the files with a marker in their bytes that no other kind took."""
 
     @abstractmethod

@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+lazy from inotify_simple import INotify, flags
+
 FileChange = Literal["written", "moved", "moved, then written"]
 
 
@@ -46,8 +48,6 @@ class FolderWatch:
         self._folders: dict[int, Path] = {}
         self._inotify = None
         if sys.platform == "linux":
-            from inotify_simple import INotify, flags
-
             self._written, self._moved = flags.MODIFY, flags.MOVED_TO
             with suppress(OSError):  # The user has no watches left.
                 self._inotify = INotify()

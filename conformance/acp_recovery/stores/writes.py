@@ -64,7 +64,7 @@ class Writes:
         for path in paths:
             try:
                 self._look_at(path, str(path.relative_to(root)), changes.get(path), bool(opaque))
-            except (OSError, ValueError):  # The agent is changing it just now.
+            except OSError, ValueError:  # The agent is changing it just now.
                 continue
 
     def forget_content(self, name: str) -> None:

@@ -20,7 +20,7 @@ class Pipes(BreakableChannel):
         self._input, self._output = channel.writer, output
 
     @classmethod
-    async def of(cls, process: subprocess.Popen[bytes]) -> "Pipes":
+    async def of(cls, process: subprocess.Popen[bytes]) -> Pipes:
         loop = asyncio.get_running_loop()
         reader = asyncio.StreamReader(limit=MAX_MESSAGE_BYTES)
         output, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), process.stdout)

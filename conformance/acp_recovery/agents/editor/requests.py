@@ -1,12 +1,10 @@
 """What the requests for terminals and for files have in common: how they are read, and how they are refused."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from acp_recovery.protocol.jsonrpc import INVALID_PARAMS, RpcError
-
-T = TypeVar("T")
 
 # How each refusal begins, by which it is known when an agent quotes it.
 REFUSED = "acp-recovery refused"
@@ -19,7 +17,7 @@ class Refused(RpcError):
         super().__init__(code, f"{REFUSED} {what}: {why}.")
 
 
-def read_params(params: Any, shape: type[T]) -> T:
+def read_params[T](params: Any, shape: type[T]) -> T:
     try:
         return msgspec.convert(params, shape, strict=False)
     except msgspec.ValidationError as error:

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+lazy import resource  # Windows has none, and must get as far as being told so.
 
 from acp_recovery.isolation.disk import files_under
 from acp_recovery.isolation.supervised.seccomp import Match
@@ -86,8 +87,6 @@ class SupervisedDisk:
     @staticmethod
     def _cut_short(call: Call, file: Path, limit: int) -> None:
         """Only the kernel can move the caller's position in the file, so it gets a size limit for this one write."""
-        import resource  # Windows has none, and must get as far as being told so.
-
         watched = os.open(file, os.O_PATH)
         before = resource.prlimit(call.thread, resource.RLIMIT_FSIZE)
         try:

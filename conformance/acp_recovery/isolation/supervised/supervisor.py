@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+lazy import fcntl  # Windows has none, and must get as far as being told so.
 
 from acp_recovery.isolation.supervised.seccomp import NUMBERS, Match, install_filter
 
@@ -50,8 +51,6 @@ class Call:
 
     def answer(self, error: int = 0) -> None:
         """Fail the call with this errno, or with none let it proceed."""
-        import fcntl  # Windows has none, and must get as far as being told so.
-
         self.answered = True
         # A signal may have ended the wait.
         with suppress(FileNotFoundError):
@@ -90,8 +89,6 @@ def can_supervise() -> bool:
 
 
 def _serve(listener: int, handlers: Mapping[int, Callable[[Call], int]], enforces: bool) -> None:
-    import fcntl
-
     waiting = select.poll()
     waiting.register(listener, select.POLLIN)
     # Once it is closed, each held call fails. So an error here cannot leave the program waiting.
@@ -107,7 +104,7 @@ def _decide(call: Call, handler: Callable[[Call], int], enforces: bool) -> None:
         error = handler(call)
     except PermissionError:
         error = errno.EACCES if enforces else 0
-    except (OSError, OverflowError, ValueError, struct.error):
+    except OSError, OverflowError, ValueError, struct.error:
         # The caller is gone, or gave a bad address, descriptor or folder, for which the kernel has the right error.
         error = 0
     if not call.answered:

@@ -14,6 +14,7 @@ from acp_recovery.reference.agent.agent import Agent
 from acp_recovery.reference.agent.stdio import open_stdio
 from acp_recovery.reference.agent.store import default_folder
 from acp_recovery.reference.agent.streams import Connections
+lazy from acp_recovery.reference.agent.server import listening  # An agent on stdio should not pay for loading it.
 
 
 def main(
@@ -69,8 +70,6 @@ async def _serve_stdio(agent: Agent) -> None:
 
 
 async def _listen(agent: Agent, connections: Connections, host: str, port: int) -> None:
-    from acp_recovery.reference.agent.server import listening  # An agent on stdio should not pay for loading it.
-
     try:
         async with listening(agent.serve, connections, host, port) as port:
             address = f"{f'[{host}]' if ':' in host else host}:{port}{PATH}"

@@ -29,7 +29,7 @@ COMMANDS = [
 
 
 class Connection(Peer):
-    def __init__(self, channel: Channel, agent: "Agent") -> None:
+    def __init__(self, channel: Channel, agent: Agent) -> None:
         super().__init__(channel)
         self.agent = agent
         self.updates = Updates(1)

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import closing, suppress
 from threading import Event, Thread
 from urllib.parse import urlsplit
+lazy from http.client import HTTPConnection, HTTPSConnection  # Only a turn needs it.
 
 SILENCE_SECONDS = 600
 _ERROR_BYTES = 64 * 1024
@@ -19,10 +20,8 @@ class HttpError(ConnectionError):
         self.body = body
 
 
-async def post_lines(url: str, headers: dict[str, str], body: bytes) -> AsyncGenerator[bytes, None]:
+async def post_lines(url: str, headers: dict[str, str], body: bytes) -> AsyncGenerator[bytes]:
     """The lines of the response as they come. Raises ConnectionError. Closing the generator ends the request."""
-    from http.client import HTTPConnection, HTTPSConnection  # Only a turn needs it.
-
     loop = asyncio.get_running_loop()
     lines: asyncio.Queue[bytes | ConnectionError | None] = asyncio.Queue()
     abandoned = Event()

@@ -1,6 +1,7 @@
 """Images that the provider refuses. One of them would fail every later request, so the model gets a note instead."""
 
 from collections.abc import Collection, Sequence
+lazy from hashlib import sha256  # Only a session with images needs it.
 
 from msgspec.structs import replace
 
@@ -28,6 +29,4 @@ def without_refused(entry: Entry, refused: Collection[str]) -> Entry:
 
 
 def _digest(image: Json) -> str:
-    from hashlib import sha256  # Only a session with images needs it.
-
     return sha256(f"{image['mimeType']},{image['data']}".encode()).hexdigest()

@@ -105,7 +105,7 @@ async def connect(server: Server, cwd: str) -> McpClient:
     """Start the server, and agree on a version. Raises OSError, RpcError or ValueError."""
     try:
         return await _started(server, cwd, _probe_first)
-    except (TimeoutError, ConnectionError):
+    except TimeoutError, ConnectionError:
         # A legacy server may ignore the probe, hang on it or die of it. So it gets a new process, and no probe.
         return await _started(server, cwd, _initialize_first)
 

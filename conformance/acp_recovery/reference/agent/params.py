@@ -1,6 +1,6 @@
 """The parameters of the requests that the agent serves. Reading them is their validation."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -8,11 +8,10 @@ from msgspec import Meta, Struct
 from acp_recovery.protocol.jsonrpc import INVALID_PARAMS, Json, RpcError
 from acp_recovery.reference.recovery import Entry
 
-T = TypeVar("T")
 AbsolutePath = Annotated[str, Meta(pattern="^/")]
 
 
-def read(params: Any, shape: type[T]) -> T:
+def read[T](params: Any, shape: type[T]) -> T:
     try:
         return msgspec.convert({} if params is None else params, shape)
     except msgspec.ValidationError as error:

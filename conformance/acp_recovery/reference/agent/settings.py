@@ -17,7 +17,7 @@ class Settings:
             for name, choices in CHOICES.items()
         }
 
-    def changed(self, name: str, value: str) -> "Settings":
+    def changed(self, name: str, value: str) -> Settings:
         if value not in CHOICES.get(name, ()):
             raise RpcError(INVALID_PARAMS, f"{value!r} is not a value of an option {name!r}")
         return Settings(self.values | {name: value})

@@ -64,7 +64,7 @@ async def open_stdio() -> StdioChannel:
     try:
         stdout = os.fdopen(os.dup(1), "wb", buffering=0)
         transport, protocol = await loop.connect_write_pipe(lambda: Output(asyncio.StreamReader()), stdout)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise UsageError("stdout must be a pipe, a socket or a terminal; to keep it, pipe it through tee") from None
     Thread(target=read_input, daemon=True).start()
     return StdioChannel(reader, asyncio.StreamWriter(transport, protocol, None, loop))

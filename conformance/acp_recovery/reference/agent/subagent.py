@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _INSTRUCTIONS = "You are a subagent. Do the task, then answer with its result."
 
 
-async def run_subagent(turn: "Turn", task: ToolCall, prompt: str) -> tuple[str, bool]:
+async def run_subagent(turn: Turn, task: ToolCall, prompt: str) -> tuple[str, bool]:
     """The subagent's last answer, or why it has none, and whether it failed."""
     session = turn.session
     context = [Entry(new_id("message"), "user", prompt)]

@@ -59,7 +59,7 @@ class Transcript:
         page = self.read_page(None)
         return page.end <= 1 and page.next is None and not any(self.find("cwd"))
 
-    def inherit(self, parent: "Transcript") -> None:
+    def inherit(self, parent: Transcript) -> None:
         """Fill a new transcript with a copy of another. The parent's header then counts as a doubled line."""
         with parent.path.open("rb") as source, self.path.open("ab") as copy:
             shutil.copyfileobj(source, copy)

@@ -35,7 +35,7 @@ class Turn:
     max_requests = 100
     max_repairs = 3  # One for the images, and two for the length.
 
-    def __init__(self, session: "Session", prompt: Entry) -> None:
+    def __init__(self, session: Session, prompt: Entry) -> None:
         self.session, self.prompt = session, prompt
         self.updates = session.client.updates
         # Calls that the client was shown, with the result of each if one is stored but not yet shown.

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from time import monotonic
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from acp_recovery.protocol.channel import Channel
 from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, Json, RpcError, dig
@@ -22,8 +22,6 @@ from acp_recovery.protocol.updates import (
     read_update,
 )
 from acp_recovery.reference.client.settings import SessionSettings, unreported
-
-T = TypeVar("T")
 
 
 class Listener(Protocol):
@@ -201,7 +199,7 @@ class Connection(Peer):
         for decision in self._deciding:
             decision.cancel()
 
-    async def _wait(self, work: Awaitable[T], silence: float) -> T:
+    async def _wait[T](self, work: Awaitable[T], silence: float) -> T:
         """Wait for `work`, unless the agent goes silent. Waiting for the user's permission is not silence."""
         task = asyncio.ensure_future(work)
         try:

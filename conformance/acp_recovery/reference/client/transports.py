@@ -54,7 +54,7 @@ async def responds(channel: Channel, timeout: float) -> bool:
         try:
             async with asyncio.timeout(timeout):
                 await (await channel.socket.ping())
-        except (ConnectionClosed, TimeoutError):
+        except ConnectionClosed, TimeoutError:
             return False
     return True
 

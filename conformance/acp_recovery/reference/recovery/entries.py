@@ -23,7 +23,7 @@ class ToolCall(Struct, frozen=True):
     def input(self) -> Any:
         try:
             return msgspec.json.decode(self.arguments or "{}")
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             return self.arguments
 
 

@@ -35,7 +35,7 @@ def fetch_field(continuation: Continuation, attempts: int) -> Reading[Any]:
         cursor = chunk.next
     try:
         return msgspec.json.decode(data)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Unrecoverable from None
 
 

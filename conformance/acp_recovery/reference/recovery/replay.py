@@ -16,7 +16,7 @@ from acp_recovery.reference.recovery.events import Abandoned, Event, Report, Run
 from acp_recovery.reference.recovery.reassembly import Unrecoverable, fetch_field, read_continuations
 from acp_recovery.reference.recovery.source import Page, ReadChunk, Reading, ReadPage
 
-Steps = Generator[ReadPage | ReadChunk | list[Event], Any, None]
+Steps = Generator[ReadPage | ReadChunk | list[Event], Any]
 
 # The small fields first: they can show that the body is not needed.
 _FIELDS = ("role", "toolCallId", "toolName", "isError", "parentCallId", "keeps", "toolCalls", "links", "body", "images")

@@ -1,7 +1,7 @@
 """Where a replay reads from. A source may fail or answer wrongly at any read: the replay checks every answer."""
 
 from collections.abc import Generator
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -59,6 +59,5 @@ class ReadChunk(Struct, frozen=True):
     cursor: str
 
 
-T = TypeVar("T")
 # Work that yields each read it needs, and is sent the answer, or None if the read failed.
-Reading = Generator[ReadPage | ReadChunk, Any, T]
+type Reading[T] = Generator[ReadPage | ReadChunk, Any, T]
