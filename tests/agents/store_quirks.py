@@ -137,7 +137,7 @@ class ImportsMuch(Agent):
     def serve(self):
         sys.path.append(f"{FOLDER}/../lib")
         modules = [__import__(f"module{number}") for number in range(30)]
-        note("compiled", os.path.exists(modules[0].__cached__))
+        note("compiled", os.path.exists(modules[0].__spec__.cached))
         super().serve()
 
 

@@ -4,9 +4,7 @@ from functools import cache
 
 import pytest
 
-pytest.register_assert_rewrite("certification.rig")
-
-from certification.rig import scenario_runner  # noqa: E402
+from certification.rig import scenario_runner
 
 
 @pytest.fixture(scope="session")

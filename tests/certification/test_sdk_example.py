@@ -7,7 +7,7 @@ from certification.rig import EXAMPLE, LISTEN, assert_recovered, scenario_runner
 
 @pytest.mark.parametrize(
     ("transport", "scenario"),
-    [("stdio", "kill-during-tool"), ("ws", "ws-drop-during-tool"), ("http", "http-cut-session-stream")],
+    [("stdio", "kill-during-tool"), ("ws", "ws-drop-during-tool"), ("http", "http-delete-mid-turn")],
 )
 def test_the_example_recovers(transport, scenario):
     with scenario_runner(["--transport", transport, "--", *EXAMPLE, *LISTEN[transport]]) as run:

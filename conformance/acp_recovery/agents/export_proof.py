@@ -153,7 +153,7 @@ class StoreProof:
                 raise
 
     def _view(self) -> AgentView:
-        return AgentView(ev.History(ev.Header(scenario=""), self.controller.recorder.events))
+        return AgentView.so_far(self.controller.recorder.events)
 
 
 def _readable_files(root: Path) -> dict[str, set[Label]]:

@@ -74,7 +74,7 @@ async def inject_store_fault(
 
 def inject_opaque_tear(fault: Tear, root: Path, written: Written, writes: Writes, recorder: Recorder) -> None:
     with _abandoning():
-        changes = tear_opaque(root, written, writes, fault.kind, _newest_messages(_view(recorder)))
+        changes = tear_opaque(root, written, writes, fault.kind, _newest_messages(AgentView.so_far(recorder.events)))
     if not changes:
         raise Abandon(_WRITES_UNSEEN)
     recorder.add(ev.Fault, kind="tear", changes=changes)
@@ -85,10 +85,6 @@ def _newest_messages(view: AgentView) -> list[Label]:
     last_finished = {turn.session: turn.at for turn in view.turns if turn.finished}
     turns = [turn for turn in view.turns if turn.number and turn.at >= last_finished.get(turn.session, 0)]
     return sorted({label for turn in turns for label in (Label("user", turn.number), *turn.calls, *turn.originals)})
-
-
-def _view(recorder: Recorder) -> AgentView:
-    return AgentView(ev.History(ev.Header(scenario=""), recorder.events))
 
 
 async def inject_file_fault(
@@ -104,7 +100,7 @@ async def inject_file_fault(
         return
     sandbox, recorder = controller.launch.sandbox, controller.recorder
     written.look(sandbox.root)
-    turns = _view(recorder).session_of_turn
+    turns = AgentView.so_far(recorder.events).session_of_turn
     # They hold messages that the suite cannot read, so they would pass for metadata.
     exported = await files_behind(store, sandbox.root) if store and controller.launch.facts.opaque_store else set()
     roles = Roles(sandbox.root, session, turns, written)

@@ -7,7 +7,8 @@ import msgspec
 import tomlkit
 
 from acp_recovery.agents.diagnosis import Milestone, diagnose, stray_advice
-from acp_recovery.agents.preflight import LAST_TURN, comes_back, helper_failure
+from acp_recovery.agents.preflight import comes_back, helper_failure
+from acp_recovery.agents.store_facts import LAST_TURN
 from acp_recovery.agents.tool_advice import as_toml, refusals_in, refused_call, suggest_shell, tools_offered
 from acp_recovery.config.target import Target
 from acp_recovery.doctor.tools import suggest_own_tools
