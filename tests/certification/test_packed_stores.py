@@ -15,7 +15,7 @@ FAULTS = {
     "gzip-stream": ("torn-tail", "body-null"),
     "zstd-rows": ("body-missing",),
     "encrypted": ("transcript-emptied",),
-    "encrypted-frames": ("torn-tail",),
+    "encrypted-frames": ("torn-tail-nuls",),
 }
 
 
@@ -25,3 +25,11 @@ def test_a_fault_lands_in_the_store_and_is_survived(run_variant, store):
         assert (result.status, result.findings) == ("passed", []), result.reason
         changed = [change.path for event in history.events if isinstance(event, Fault) for change in event.changes]
         assert any(path.endswith((".packed", ".db")) for path in changed)
+
+
+@pytest.mark.parametrize("protocol", [1, 2])
+def test_a_torn_opaque_store_excuses_the_last_turn_alone(run_variant, protocol):
+    agent = replace(combined("encrypted-frames"), scenarios=("torn-tail",), protocol=protocol)
+    [(_, history)] = run_variant(agent)
+    [tear] = [event for event in history.events if isinstance(event, Fault) and event.kind == "tear"]
+    assert {label.turn for change in tear.changes for label in change.held} == {4}

@@ -11,13 +11,13 @@ from agents.rig import eventually
 from certification.rig import assert_recovered, scenario_runner
 from isolation.machines import only, run_on
 from reports.samples import program
-from services.databases import PROGRAMS, ROOT, example_options
+from services.databases import ROOT, example_options
 from variants import DEFECTS
 
 
-@pytest.mark.parametrize("database", PROGRAMS)
-def test_the_example_recovers(database):
-    with scenario_runner(example_options(database)) as run:
+@pytest.mark.parametrize(("database", "protocol"), [("redis", 2), ("postgres", 1)])
+def test_the_example_recovers(database, protocol):
+    with scenario_runner(["--protocol", protocol, *example_options(database)]) as run:
         for result, history in run(["kill-after-turn", "body-truncated"]):
             assert_recovered(result, history)
 

@@ -11,7 +11,8 @@ from acp_recovery.agents.streams import break_stream
 from acp_recovery.config.target import Target
 from acp_recovery.config.variables import fill
 from acp_recovery.faults import STREAM_FAULTS, Interruption, StreamFault, fault_in
-from acp_recovery.history.events import AgentFacts, Connected, Fault, Started
+from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.events import AgentFacts, Connected, Fault, Header, History, Started
 from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.isolation.killing import kill_leftovers
 from acp_recovery.isolation.launcher import Start
@@ -64,6 +65,10 @@ class AgentController:
         self.launch, self._target, self.recorder = launch, launch.target, recorder
         route = ToolRoute(launch.model_port, launch.target.profile.tool, launch.variables)
         self.script = Script(recorder, route, launch.facts, launch.target.profile)
+
+    def view(self) -> AgentView:
+        """The scenario so far."""
+        return AgentView(History(Header(scenario="", protocol=self._target.protocol), self.recorder.events))
 
     async def connection(self, *, elsewhere: bool = False) -> AgentConnection:
         """The current connection, after starting the agent and connecting where that is needed."""

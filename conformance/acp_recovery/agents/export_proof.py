@@ -15,7 +15,6 @@ from acp_recovery.agents.export_faults import files_behind, wipe
 from acp_recovery.agents.runner import Progress, Runner
 from acp_recovery.agents.store_faults import wipe_stores
 from acp_recovery.history import events as ev
-from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.expected import markers_in
 from acp_recovery.history.recorder import Abandon
 from acp_recovery.history.session_requests import Recovery
@@ -60,7 +59,7 @@ class StoreProof:
 
     async def of_export(self, store: ExportedStore) -> None:
         """Record what the test showed, or nothing if the agent brings back no session in any case."""
-        if not _remembered(self._view().recoveries[0]):
+        if not _remembered(self.controller.view().recoveries[0]):
             return
         recorder, sandbox = self.controller.recorder, self.controller.launch.sandbox
         await self._perform(Stop())
@@ -99,7 +98,7 @@ class StoreProof:
 
     async def _goes_on_as_before(self) -> bool:
         await self._perform(Turn())
-        view = self._view()
+        view = self.controller.view()
         first, later = view.recoveries[0], view.recoveries[-1]
         shown = _replayed(first)
         return (
@@ -111,12 +110,12 @@ class StoreProof:
 
     async def _survives_damage(self) -> bool:
         """Whether the end of the last answer comes back after it was taken from each record that holds it."""
-        answer, known = self._last_answer, len(self._view().recoveries)
+        answer, known = self._last_answer, len(self.controller.view().recoveries)
         for kind in ("truncated", "body-missing"):
             await self._perform(Damage(kind=kind, of="answer", turn=answer.turn), Turn())
-            if self._view().damage:  # Otherwise the database refused it.
+            if self.controller.view().damage:  # Otherwise the database refused it.
                 break
-        return any(_places_of(answer, recovery) for recovery in self._view().recoveries[known:])
+        return any(_places_of(answer, recovery) for recovery in self.controller.view().recoveries[known:])
 
     async def _wipe(self, store: ExportedStore) -> None:
         await self.controller.kill()
@@ -151,9 +150,6 @@ class StoreProof:
         except Abandon as ending:
             if ending.culprit not in (None, "agent"):
                 raise
-
-    def _view(self) -> AgentView:
-        return AgentView.so_far(self.controller.recorder.events)
 
 
 def _readable_files(root: Path) -> dict[str, set[Label]]:

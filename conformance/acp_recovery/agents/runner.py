@@ -103,7 +103,7 @@ class Runner:
             self._look_at_writes()
         first = len(recorder.events)
         if isinstance(fault, steps.Tear) and (written := self._opaque_files) is not None:
-            inject_opaque_tear(fault, self._root, written, progress.writes, recorder)
+            inject_opaque_tear(fault, written, progress.writes, self._controller)
         elif not isinstance(fault, steps.DamageFiles):
             await inject_store_fault(fault, progress.turns, progress.writes, self._controller, self._store)
         elif progress.written is not None and (session := progress.session_ids.get(fault.session)):

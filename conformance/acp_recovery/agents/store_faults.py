@@ -72,9 +72,10 @@ async def inject_store_fault(
     recorder.add(ev.Fault, kind=fault.__struct_config__.tag, changes=changes)
 
 
-def inject_opaque_tear(fault: Tear, root: Path, written: Written, writes: Writes, recorder: Recorder) -> None:
+def inject_opaque_tear(fault: Tear, written: Written, writes: Writes, controller: AgentController) -> None:
+    root, recorder = controller.launch.sandbox.root, controller.recorder
     with _abandoning():
-        changes = tear_opaque(root, written, writes, fault.kind, _newest_messages(AgentView.so_far(recorder.events)))
+        changes = tear_opaque(root, written, writes, fault.kind, _newest_messages(controller.view()))
     if not changes:
         raise Abandon(_WRITES_UNSEEN)
     recorder.add(ev.Fault, kind="tear", changes=changes)
@@ -100,7 +101,7 @@ async def inject_file_fault(
         return
     sandbox, recorder = controller.launch.sandbox, controller.recorder
     written.look(sandbox.root)
-    turns = AgentView.so_far(recorder.events).session_of_turn
+    turns = controller.view().session_of_turn
     # They hold messages that the suite cannot read, so they would pass for metadata.
     exported = await files_behind(store, sandbox.root) if store and controller.launch.facts.opaque_store else set()
     roles = Roles(sandbox.root, session, turns, written)

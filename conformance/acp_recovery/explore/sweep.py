@@ -58,7 +58,7 @@ class Sweep:
     @cached_property
     def _view(self) -> AgentView:
         history = self._plain_run.history
-        return AgentView(parse_history(history)) if history else AgentView.so_far([])
+        return AgentView(parse_history(history) if history else ev.History(ev.Header(scenario=""), []))
 
     def _crashes(self) -> Iterator[Scenario]:
         view, fault = self._view, "kill" if self._scope.has("kill") else "drop"

@@ -47,11 +47,6 @@ class AgentView:
         for at, event in enumerate(history.events):
             reader.read(at, event)
 
-    @classmethod
-    def so_far(cls, events: list[ev.Event]) -> AgentView:
-        """The view of a scenario that is still running, and so has no header."""
-        return cls(ev.History(ev.Header(scenario=""), events))
-
     @cached_property
     def expectations(self) -> list[Expected]:
         """What is expected of each recovery of a real session that was left to run to its end."""
