@@ -14,7 +14,7 @@ import uvicorn
 from aiohttp import web
 from mcp.server import MCPServer
 
-from agents.rig import SHORT, Rig, eventually
+from agents.rig import Rig, eventually
 from agents.test_url import TOKEN, problem_of
 from agents.test_url import serving as serving_websocket
 
@@ -62,18 +62,6 @@ def test_each_wrong_address_gets_its_own_advice():
         for words, answer in cases.items():  # noqa: B007
             problem = rig.preflight().problem
             assert (words in problem, TOKEN in problem) == (True, False), problem
-
-
-def test_a_refused_connection_and_then_a_server_that_never_answers():
-    with socket.socket() as silent:
-        silent.bind(("127.0.0.1", 0))
-        with Rig("--url", f"http://127.0.0.1:{silent.getsockname()[1]}/acp") as rig:
-            refused = rig.preflight().problem
-            silent.listen()
-            unanswered = rig.preflight(timeout=SHORT / 2).problem
-    assert "Check that the agent is running" in refused
-    assert "could not connect" in refused
-    assert "did not answer initialize in 1 s" in unanswered
 
 
 def test_a_server_of_websocket_alone_is_named():

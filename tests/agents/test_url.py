@@ -30,16 +30,17 @@ def problem_of(url, **options):
         return rig.preflight(**options).problem
 
 
-def test_a_refused_connection_and_then_a_server_that_never_answers():
+@pytest.mark.parametrize(("scheme", "said"), [("ws", "got no answer"), ("http", "did not answer initialize")])
+def test_a_refused_connection_and_then_a_server_that_never_answers(scheme, said):
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
-        with Rig("--url", f"ws://127.0.0.1:{silent.getsockname()[1]}/acp") as rig:
+        with Rig("--url", f"{scheme}://127.0.0.1:{silent.getsockname()[1]}/acp") as rig:
             refused = rig.preflight().problem
             silent.listen()
             unanswered = rig.preflight(timeout=SHORT / 2).problem
     assert "Check that the agent is running" in refused
     assert "could not connect" in refused
-    assert "got no answer in 1 s" in unanswered
+    assert f"{said} in 1 s" in unanswered
 
 
 def test_a_failed_upgrade_names_the_status_and_not_the_token():
