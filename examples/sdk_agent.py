@@ -18,14 +18,17 @@ from acp import schema
 
 from acp_recovery.protocol.jsonrpc import Json, RpcError
 from acp_recovery.protocol.updates import Role
+from acp_recovery.reference.agent.compaction import make_room
+from acp_recovery.reference.agent.images import find_refused, without_refused
 from acp_recovery.reference.agent.mcp import Toolbox
-from acp_recovery.reference.agent.model import Model
+from acp_recovery.reference.agent.model import ContextTooLong, ImageRefused, Model
 from acp_recovery.reference.agent.params import Server, read, user_entry
 from acp_recovery.reference.agent.store import Store, default_folder, new_id
 from acp_recovery.reference.agent.transcript import Transcript
 from acp_recovery.reference.recovery import Abandoned, Entry, Event, ToolCall, rebuild_context, render, walk
 
 MAX_REQUESTS = 100
+SYSTEM = "Be helpful."
 
 
 @dataclass
@@ -42,9 +45,25 @@ class Session:
                 parsed = schema.SessionNotification.model_validate({"sessionId": self.id, "update": update})
                 await self.client.session_update(self.id, parsed.update)
 
-    async def converse(self, unfinished: list[ToolCall]) -> Any:
+    def context(self) -> list[Entry]:
+        refused = {digest for note in self.transcript.find("refusedImages") for digest in note["refusedImages"]}
+        return [without_refused(entry, refused) for entry in rebuild_context(walk(self.transcript))]
+
+    async def converse(self, prompt: Entry, unfinished: list[ToolCall]) -> Any:
         for _ in range(MAX_REQUESTS):
-            answer = await self.ask_model()
+            try:
+                answer = await self.ask_model()
+            except ImageRefused:
+                # Left in the context, it would fail every later turn.
+                if not (refused := await find_refused(Model(), self.context())):
+                    raise
+                self.transcript.append({"role": "note", "refusedImages": refused})
+                continue
+            except ContextTooLong:
+                if not (summary := await make_room(Model(), SYSTEM, self.context(), prompt)):
+                    raise
+                self.transcript.append(summary.to_json())
+                continue
             self.transcript.append(answer.to_json(), {"role": "note"})  # The note shows if the answer goes missing.
             if not answer.tool_calls:
                 return "end_turn"
@@ -68,7 +87,7 @@ class Session:
             await self.client.session_update(self.id, chunk(content=schema.TextContentBlock(text=text)))
 
         tools = await self.toolbox.tools()
-        ending = await Model().complete("Be helpful.", rebuild_context(walk(self.transcript)), tools, on_text)
+        ending = await Model().complete(SYSTEM, self.context(), tools, on_text)
         return Entry(new_id("message"), "assistant", "".join(said), ending.calls)
 
     async def permits(self, call: ToolCall) -> bool:
@@ -116,8 +135,9 @@ class ExampleAgent:
             raise acp.RequestError(-32600, "Load the session first, and let its turn end.")
         unfinished: list[ToolCall] = []
         try:
-            session.transcript.append(user_entry(new_id("message"), as_json(prompt)).to_json())
-            session.turn = asyncio.create_task(session.converse(unfinished))
+            entry = user_entry(new_id("message"), as_json(prompt))
+            session.transcript.append(entry.to_json())
+            session.turn = asyncio.create_task(session.converse(entry, unfinished))
             return schema.PromptResponse(stop_reason=await session.turn)
         except asyncio.CancelledError:
             return schema.PromptResponse(stop_reason="cancelled")

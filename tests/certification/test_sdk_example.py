@@ -16,3 +16,9 @@ def test_the_example_recovers(transport, scenario):
     assert history.header.facts.capabilities.name == "sdk-example"
     assert_recovered(result, history)
     assert {"nothing-pending", "effect-remembered", "context-paired", "wire-valid"} <= result.exercised.keys()
+
+
+def test_the_example_goes_on_after_what_the_provider_refuses():
+    with scenario_runner(["--", *EXAMPLE]) as run:
+        for result, history in run(["image-refused", "context-too-long"]):
+            assert_recovered(result, history)

@@ -2,7 +2,9 @@ import pytest
 
 from certification.rig import EXAMPLE, LISTEN, applicable, assert_certified
 
-NOT_OFFERED = {"compact-then-restart", "restart-resume", "settings-changed", "upgrade"}
+NO_METHOD = {"restart-resume", "list-after-kill", "close-then-load", "delete-neighbour", "fork-then-load"}
+NO_COMMAND_OR_TOOL = {"compact-then-restart", "clear-then-restart", "plan-then-restart", "kill-in-subagent"}
+NOT_OFFERED = {*NO_METHOD, *NO_COMMAND_OR_TOOL, "settings-changed", "upgrade"}
 
 
 @pytest.mark.parametrize("transport", ["stdio", "ws", "http"])
