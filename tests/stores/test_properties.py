@@ -3,6 +3,7 @@
 import json
 from contextlib import contextmanager
 from pathlib import Path
+from random import Random
 from tempfile import TemporaryDirectory
 from typing import get_args
 
@@ -124,6 +125,18 @@ def test_a_cut_takes_all_that_follows(layout, codec, turns, keep, inside):
 
     assert len(left) <= keep
     assert_lost_only(change.held, [record for turn in turns for record in turn], left, exactly=True)
+
+
+@each_of([layout for layout in READABLE if layout.appends])
+@SEEDED
+@given(turns=conversations(), kind=st.sampled_from(["half", "nuls"]), padding=st.sampled_from([0, 10_000]))
+def test_damage_after_a_tear_keeps_all_else_that_could_be_read(layout, codec, turns, kind, padding):
+    turns[0].insert(0, json.dumps({"padding": Random(0).randbytes(padding).hex()}))
+    with stored(layout, codec, turns) as (store, writes, _):
+        tear(store.root, writes, kind)
+        before = store.read()
+        [change] = damage(store.root, "removed", [Label("user", 1)])
+        assert store.read() == [record for record in before if labels_in(record) != change.held]
 
 
 def assert_lost_only(held, records, left, *, exactly):

@@ -13,8 +13,8 @@ TOO_LARGE = f"expands to more than {MAX_EXPANDED_BYTES >> 20} MiB, which is the 
 
 # A decompressor copies the input that follows its frame, so it gets a little at a time.
 _INPUT_BYTES = 8 * 1024
-# About what a frame takes in memory, however little it holds.
-_FRAME_BYTES = 256
+# What each call of a decompressor counts towards the limit, so that millions of empty frames are refused too.
+_STEP_BYTES = 256
 _GZIP = 16 + zlib.MAX_WBITS
 
 
@@ -111,19 +111,22 @@ class _Reader:
                 return start
         return len(self._content)
 
-    def _read(self, start: int, end: int) -> Frame:
+    def _read(self, start: int, end: int, bytewise_from: int | None = None) -> Frame:
         decompressor, parts = self._codec.decompressor(), list[bytes]()
-        self._take_room(_FRAME_BYTES)
-        for offset in range(start, end, _INPUT_BYTES):
-            given = self._content[offset : min(offset + _INPUT_BYTES, end)]
+        switch = end if bytewise_from is None else bytewise_from
+        for offset, following in pairwise(chain(range(start, switch, _INPUT_BYTES), range(switch, end + 1))):
+            self._take_room(_STEP_BYTES)
             try:
-                parts.append(decompressor.decompress(given, self._room + 1))
+                parts.append(decompressor.decompress(self._content[offset:following], self._room + 1))
             except (zlib.error, zstd.ZstdError) as error:
+                if bytewise_from is None:
+                    # An error takes the output of its step with it, and an agent may be able to read that.
+                    return self._read(start, end, bytewise_from=offset)
                 return Frame(self._content[start:end], b"".join(parts), False, str(error))
             self._start += parts[-1][: _INPUT_BYTES - len(self._start)]
             self._take_room(len(parts[-1]))
             if decompressor.eof:
-                stop = offset + len(given) - len(decompressor.unused_data)
+                stop = following - len(decompressor.unused_data)
                 return Frame(self._content[start:stop], b"".join(parts))
         return Frame(self._content[start:end], b"".join(parts), False)
 
