@@ -22,7 +22,7 @@ def frames_in(content, codec, *, whole=True):
         reader, plain, offset = zlib.decompressobj(31) if codec == "gzip" else zstd.ZstdDecompressor(), b"", 0
         with suppress(zlib.error, zstd.ZstdError):
             while offset < len(content) and not reader.eof:
-                plain += reader.decompress(content[offset : (offset := offset + 16)])
+                plain += reader.decompress(content[offset : (offset := offset + (4096 if whole else 1))])
         if reader.eof or not whole:
             yield plain
         content = reader.unused_data + content[offset:] if reader.eof else b""
