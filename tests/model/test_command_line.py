@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acp_recovery.model.command_line import Group, NotTheTool, ToolRun, line_of, read_line
+from acp_recovery.model.command_line import Group, NotTheTool, ToolCommand, line_of, read_line
 
 TOOL = ["/my env/bin/python", "-I", "-S", "/pkg/tool.py", "4000"]
 NOTE = "MKcall2n0BEGIN check MKcall2n0END"
@@ -15,7 +15,7 @@ QUOTED = shlex.quote(SCRIPT)
 def notes(command):
     if isinstance(command, Group):
         return [note for _, each in command.commands for note in notes(each)]
-    return [command.note] if isinstance(command, ToolRun) else []
+    return [command.note] if isinstance(command, ToolCommand) else []
 
 
 @pytest.mark.parametrize(

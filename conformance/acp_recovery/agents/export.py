@@ -13,7 +13,7 @@ from acp_recovery.stores.dump import Dump
 from acp_recovery.stores.rows import ROWS_FOLDER
 
 
-class Refused(Abandon):
+class CommandFailed(Abandon):
     """The command exited with a status other than 0. `said` is the end of its output, as a sentence."""
 
     def __init__(self, command: Helper) -> None:
@@ -55,7 +55,7 @@ class ExportedStore:
 
     async def read_if_any(self) -> Dump:
         """The store, or nothing if the export fails, as it may where the agent has not yet made its tables."""
-        with suppress(Refused):
+        with suppress(CommandFailed):
             return await self.read()
         return Dump({})
 
@@ -92,5 +92,5 @@ class ExportedStore:
         await command.finish(self._recorder)
         kill_leftovers(launch.sandbox.root, launch.spared)
         if command.status:
-            raise Refused(command) if command.status > 0 else command.failure(f"{command.ending}.")
+            raise CommandFailed(command) if command.status > 0 else command.failure(f"{command.ending}.")
         return command

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from acp_recovery.agents.export import ExportedStore, NotKept, Refused
+from acp_recovery.agents.export import CommandFailed, ExportedStore, NotKept
 from acp_recovery.history.events import Change
 from acp_recovery.isolation.sandbox import remove_tree
 from acp_recovery.scenario.steps import Cut
@@ -34,7 +34,7 @@ async def damage_with_export(
         # A file whose one record was removed is empty, since the import may expect it.
         await store.replace(Dump(whole.emptied().texts | damaged.texts), whole)
         return changes
-    except Refused as refusal:
+    except CommandFailed as refusal:
         reason = f"the import under [store] refuses the damaged record.{refusal.said}".removesuffix(".")
     except NotKept as failure:
         if not (doubles and failure.unchanged):
@@ -65,7 +65,7 @@ async def cut_export(store: ExportedStore, root: Path, writes: Writes, fault: Cu
 
 async def wipe(store: ExportedStore, whole: Dump) -> None:
     """Remove each line with a message. Where other rows depend on those, remove all."""
-    with suppress(Refused, NotKept):
+    with suppress(CommandFailed, NotKept):
         await store.replace(whole.without_messages(), whole)
         return
     await store.replace(whole.emptied(), whole.emptied())

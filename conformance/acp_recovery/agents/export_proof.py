@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from acp_recovery.agents.controller import AgentController
-from acp_recovery.agents.export import ExportedStore, NotKept, Refused
+from acp_recovery.agents.export import CommandFailed, ExportedStore, NotKept
 from acp_recovery.agents.export_faults import files_behind, wipe
 from acp_recovery.agents.runner import Progress, Runner
 from acp_recovery.agents.store_faults import wipe_stores
@@ -92,7 +92,7 @@ class StoreProof:
         whole = await store.read_conversation()
         try:
             await store.replace(whole.with_messages_cut(), whole)
-        except Refused, NotKept:
+        except CommandFailed, NotKept:
             store.rows = True
         await store.replace(whole, whole)
 

@@ -44,7 +44,7 @@ class NotTheTool(ValueError):
 
 
 @dataclass(frozen=True)
-class ToolRun:
+class ToolCommand:
     note: str
 
 
@@ -63,7 +63,7 @@ class Group:
     commands: list[tuple[str, Command]]
 
 
-Command = ToolRun | BuiltIn | Group
+Command = ToolCommand | BuiltIn | Group
 
 
 def line_of(command: str, args: Sequence[str]) -> str:
@@ -79,7 +79,7 @@ def read_line(line: str, tool: Sequence[str], env: Mapping[str, str], *, or_echo
     if len(line) > MAX_CHARACTERS:
         raise NotTheTool(f"it is longer than {MAX_CHARACTERS} characters")
     group = _Reader(list(tool), env).line(line, 0)
-    if not any(isinstance(each, ToolRun) or (or_echo and each.name == "echo") for each in _simple_commands(group)):
+    if not any(isinstance(each, ToolCommand) or (or_echo and each.name == "echo") for each in _simple_commands(group)):
         raise NotTheTool("it does not run the test tool")
     return group
 
@@ -132,7 +132,7 @@ class _Reader:
         for at in range(len(words)):
             end = at + len(self._tool)
             if words[at:end] == self._tool and words[end : end + 1] not in ([], [RENAME]):
-                return ToolRun(" ".join(words[end:]))
+                return ToolCommand(" ".join(words[end:]))
         for word in words:
             names = (match[1] or match[2] for match in _VARIABLE.finditer(word))
             script = next((self._scripts.pop(each) for each in names if each in self._scripts), word)
@@ -157,6 +157,6 @@ def _tokens(line: str) -> Iterator[str]:
             yield match["token"]
 
 
-def _simple_commands(group: Group) -> Iterator[ToolRun | BuiltIn]:
+def _simple_commands(group: Group) -> Iterator[ToolCommand | BuiltIn]:
     for _, command in group.commands:
         yield from _simple_commands(command) if isinstance(command, Group) else [command]

@@ -13,7 +13,7 @@ from acp_recovery.history.comparing import shortened
 from acp_recovery.history.events import TerminalExited
 from acp_recovery.history.recorder import Recorder
 from acp_recovery.model.bad_replies import BAD_REPLIES
-from acp_recovery.model.command_line import BuiltIn, Group, NotTheTool, ToolRun, expanded, line_of, read_line
+from acp_recovery.model.command_line import BuiltIn, Group, NotTheTool, ToolCommand, expanded, line_of, read_line
 from acp_recovery.model.script import Script
 from acp_recovery.protocol.jsonrpc import NOT_FOUND, Json, RpcError, objects
 from acp_recovery.text import excerpt, quoted
@@ -54,7 +54,7 @@ class Terminal:
                 continue
             if isinstance(command, Group):
                 await self._run(command)
-            elif isinstance(command, ToolRun):
+            elif isinstance(command, ToolCommand):
                 ran = await self._script.run_tool({"run": command.note})
                 self._print(ran["text"] and f"{ran['text']}\n")
                 self._variables["?"] = "1" if ran["failed"] else "0"

@@ -8,7 +8,7 @@ from acp_recovery.protocol import jsonrpc, sse
 from acp_recovery.protocol.streams import CONNECTION_HEADER, PATH, Envelope
 from acp_recovery.protocol.websocket import Dialer
 from acp_recovery.text import excerpt
-from acp_recovery.transports.http.endpoint import JSON, Endpoint, Reply
+from acp_recovery.transports.http.client import JSON, HttpClient, Reply
 
 _ASKING_SECONDS = 3.0
 _MCP_HELLO = {
@@ -28,7 +28,7 @@ def is_response(reply: Reply) -> bool:
     return Envelope.of(reply.body).id is not None
 
 
-async def advice_on(endpoint: Endpoint, reply: Reply | None) -> str:
+async def advice_on(client: HttpClient, reply: Reply | None) -> str:
     """The advice for a POST of `initialize` that got this reply, or none. It is empty if the agent itself refused."""
     if reply is not None and reply.status in (401, 403):
         return (
@@ -38,14 +38,14 @@ async def advice_on(endpoint: Endpoint, reply: Reply | None) -> str:
     if reply is not None and 300 <= reply.status < 400:
         place = excerpt(reply.headers.get("Location", "another address").partition("?")[0])
         return f"It redirects to {place}. The suite follows no redirect, so give that address."
-    if await _speaks_mcp(endpoint):
+    if await _speaks_mcp(client):
         return (
             "This is an MCP server. MCP has a transport of the same name, but it is not ACP. Give the agent's address."
         )
     if reply is not None and is_response(reply):
         refused = Envelope.of(reply.body).error is not None
         return "" if refused else f"It speaks JSON-RPC, but sent no {CONNECTION_HEADER} header, which ACP needs."
-    if await _speaks_websocket(endpoint):
+    if await _speaks_websocket(client):
         return "It serves WebSocket alone. Use --transport ws, or ws:// in --url (wss:// for https://)."
     if reply is not None and reply.status == 404:
         return f"Check the path, in --url or as http.path in a profile. Most agents serve {PATH}."
@@ -56,21 +56,21 @@ async def advice_on(endpoint: Endpoint, reply: Reply | None) -> str:
     return "Whatever listens there does not seem to be an ACP agent. Check the scheme, the port and the path."
 
 
-async def _speaks_mcp(endpoint: Endpoint) -> bool:
+async def _speaks_mcp(client: HttpClient) -> bool:
     hello = jsonrpc.encode({"id": 1, "method": "initialize", "params": _MCP_HELLO})
     with suppress(ConnectionError, TimeoutError):
         async with asyncio.timeout(_ASKING_SECONDS):
-            reply = await endpoint.post({"Accept": f"{JSON}, {sse.MEDIA_TYPE}"}, hello)
+            reply = await client.post({"Accept": f"{JSON}, {sse.MEDIA_TYPE}"}, hello)
             if _MCP_SESSION in reply.headers:
-                await endpoint.delete({_MCP_SESSION: reply.headers[_MCP_SESSION]})
+                await client.delete({_MCP_SESSION: reply.headers[_MCP_SESSION]})
             return reply.ok and (_MCP_SESSION in reply.headers or b'"serverInfo"' in reply.body)
     return False
 
 
-async def _speaks_websocket(endpoint: Endpoint) -> bool:
-    address = urlsplit(endpoint.url)
+async def _speaks_websocket(client: HttpClient) -> bool:
+    address = urlsplit(client.url)
     url = address._replace(scheme=address.scheme.replace("http", "ws")).geturl()
     with suppress(ConnectionError):
-        await (await Dialer(url, endpoint.headers.to_send()).dial(_ASKING_SECONDS)).close()
+        await (await Dialer(url, client.headers.to_send()).dial(_ASKING_SECONDS)).close()
         return True
     return False

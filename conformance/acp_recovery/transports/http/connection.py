@@ -19,7 +19,7 @@ from acp_recovery.protocol.streams import (
     stream_of,
 )
 from acp_recovery.text import excerpt
-from acp_recovery.transports.http.endpoint import Endpoint, Reply, read_reply, reset
+from acp_recovery.transports.http.client import HttpClient, Reply, read_reply, reset
 from acp_recovery.transports.http.inbox import Inbox
 
 # A server may keep a stream's headers back until it has an event to send.
@@ -55,8 +55,8 @@ class HttpConnection:
     is in use. `problem` has the last thing that the server refused, unless that came back as an error response.
     """
 
-    def __init__(self, endpoint: Endpoint, initialize: Initialize) -> None:
-        self.endpoint, self.inbox = endpoint, Inbox()
+    def __init__(self, client: HttpClient, initialize: Initialize) -> None:
+        self.client, self.inbox = client, Inbox()
         self.id = self.problem = self.last_stream = ""
         self.last_session: str | None = None
         self.streams: dict[str | None, Stream] = {}
@@ -90,7 +90,7 @@ class HttpConnection:
         if self.id and not self._deleted:
             with suppress(ConnectionError, TimeoutError):
                 async with asyncio.timeout(_DELETE_SECONDS):
-                    self._deleted = (await self.endpoint.delete(self.headers(None))).ok
+                    self._deleted = (await self.client.delete(self.headers(None))).ok
         return self._deleted
 
     def headers(self, session: str | None) -> dict[str, str]:
@@ -122,14 +122,14 @@ class HttpConnection:
         session = session_header(message, self.inbox.from_agent)
         if message.method is None:
             # An answer waits for no other POST, since that one may be waiting for it.
-            reply = await self.endpoint.post(self.headers(session), data)
+            reply = await self.client.post(self.headers(session), data)
         else:
             self.inbox.from_client.add(message)
             async with self._lanes[session]:
                 if session is not None:
                     self.last_session = None if message.method in _ENDINGS else session
                     await self.open(session)
-                reply = await self.endpoint.post(self.headers(session), data)
+                reply = await self.client.post(self.headers(session), data)
         if reply.status == 404 and await self._has_ended():
             raise ConnectionError(f"a POST got {describe(reply)}")
         if message.is_request and (answer := _answer_in(reply, message)):
@@ -176,7 +176,7 @@ class HttpConnection:
                 self._start(session, pause=min(pause * 2, 1.0))
 
     async def _get(self, stream: Stream, session: str | None) -> None:
-        response = stream.response = await self.endpoint.get(self.headers(session))
+        response = stream.response = await self.client.get(self.headers(session))
         if response.status != 200:
             refusal = await read_reply(response)
             stream.status = response.status

@@ -55,7 +55,7 @@ class BreakableConnection(BreakableChannel):
     async def cut(self, data: bytes) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(self._recorder.timeout):
-                await self._connection.endpoint.post_half(self._connection.headers(Envelope.of(data).session), data)
+                await self._connection.client.post_half(self._connection.headers(Envelope.of(data).session), data)
         await self.drop("http-delete")
 
     async def drop(self, fault: TransportFault) -> None:

@@ -16,8 +16,8 @@ from acp_recovery.protocol.headers import Headers
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.protocol.streams import BARRIER, CONNECTION_HEADER
 from acp_recovery.transports.http.advice import advice_on, opens_connection
+from acp_recovery.transports.http.client import HttpClient, Reply
 from acp_recovery.transports.http.connection import HttpConnection, describe
-from acp_recovery.transports.http.endpoint import Endpoint, Reply
 from acp_recovery.transports.http.faults import BreakableConnection
 from acp_recovery.transports.listening import NOTICING_SECONDS, ROUTES_SECONDS, ListeningTransport
 from acp_recovery.transports.transport import Accept
@@ -33,7 +33,7 @@ class Http(ListeningTransport):
 
     def __init__(self, target: Target, recorder: Recorder) -> None:
         super().__init__(target, recorder)
-        self._endpoints: dict[str, Endpoint] = {}
+        self._clients: dict[str, HttpClient] = {}
         # One for each server, so that its cookies last as long as the scenario.
         self._headers: dict[str, Headers] = {}
         self._wires: list[BreakableConnection] = []
@@ -47,10 +47,10 @@ class Http(ListeningTransport):
 
     async def connect(self, process: Process | None, variables: dict[str, str]) -> BreakableConnection:
         url = self.url(variables)
-        if url not in self._endpoints:
-            self._endpoints[url] = Endpoint(url, self._headers.setdefault(url, Headers(self.headers(variables))))
+        if url not in self._clients:
+            self._clients[url] = HttpClient(url, self._headers.setdefault(url, Headers(self.headers(variables))))
         ended_id = self._newest.ended_id if self._newest else ""
-        connection = HttpConnection(self._endpoints[url], partial(self._initialize, process, ended_id))
+        connection = HttpConnection(self._clients[url], partial(self._initialize, process, ended_id))
         self._newest = BreakableConnection(connection, self.recorder)
         self._wires.append(self._newest)
         return self._newest
@@ -58,8 +58,8 @@ class Http(ListeningTransport):
     async def release(self) -> None:
         while self._wires:
             await self._wires.pop().release(delete=bool(self.target.url))
-        while self._endpoints:
-            await self._endpoints.popitem()[1].close()
+        while self._clients:
+            await self._clients.popitem()[1].close()
 
     @staticmethod
     def serve(accept: Accept) -> AbstractAsyncContextManager[Json]:
@@ -69,26 +69,26 @@ class Http(ListeningTransport):
         self, process: Process | None, ended_id: str, connection: HttpConnection, data: bytes
     ) -> Reply:
         """Post `initialize`, and again for as long as the process may still be starting."""
-        endpoint, deadline = connection.endpoint, float("inf")
+        client, deadline = connection.client, float("inf")
         while True:
             reply, listens = None, True
             try:
-                reply = await endpoint.post({}, data)
+                reply = await client.post({}, data)
                 problem = f"the POST of initialize got {describe(reply)}"
             except ConnectionError as error:
                 problem, listens = str(error), not isinstance(error, ConnectionRefusedError)
             if reply is not None and opens_connection(reply):
                 connection.problem = ""
                 if ended_id not in ("", reply.headers[CONNECTION_HEADER]):
-                    await self._try_old_connection(endpoint, ended_id)
+                    await self._try_old_connection(client, ended_id)
                 return reply
             # The caller's timeout may end this wait, and then reports it.
-            connection.problem = f"No Streamable HTTP at {endpoint.url}: {problem}."
+            connection.problem = f"No Streamable HTTP at {client.url}: {problem}."
             if listens:
                 may_pass = reply is None or reply.status in (404, 502, 503)
                 deadline = min(deadline, monotonic() + min(ROUTES_SECONDS, self.recorder.timeout / 4) * may_pass)
             if process is None or process.status is not None or monotonic() >= deadline:
-                advice = await advice_on(endpoint, reply) if listens else ""
+                advice = await advice_on(client, reply) if listens else ""
                 if reply is not None and not advice:
                     connection.problem = ""
                     return reply
@@ -96,9 +96,9 @@ class Http(ListeningTransport):
                 raise ConnectionError(connection.problem)
             await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _try_old_connection(self, endpoint: Endpoint, ended_id: str) -> None:
+    async def _try_old_connection(self, client: HttpClient, ended_id: str) -> None:
         """Go on with the id of a connection that has ended, as a client does that has not noticed."""
-        old = HttpConnection(endpoint, partial(self._initialize, None, ""))
+        old = HttpConnection(client, partial(self._initialize, None, ""))
         old.id, served = ended_id, False
         try:
             status = await old.open(None, is_trial=True)

@@ -29,7 +29,7 @@ class Reply(NamedTuple):
         return 200 <= self.status < 300
 
 
-class Endpoint:
+class HttpClient:
     """One URL. Each request has a socket of its own, so that a fault on one touches no other.
 
     Each method raises ConnectionError if no response comes. Redirects are not followed: headers may be secret.
@@ -37,7 +37,7 @@ class Endpoint:
 
     def __init__(self, url: str, headers: Headers) -> None:
         self.url, self.headers = url, headers
-        self._client = aiohttp.ClientSession(
+        self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(force_close=True, limit=0, socket_factory=_new_socket),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),
@@ -64,14 +64,14 @@ class Endpoint:
         return await read_reply(await self._request("DELETE", headers))
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._session.close()
 
     async def _request(self, method: str, headers: dict[str, str], data: object = None) -> aiohttp.ClientResponse:
-        if self._client.closed:
+        if self._session.closed:
             raise BrokenPipeError("the connection has ended")
         headers = self.headers.to_send() | headers
         try:
-            response = await self._client.request(method, self.url, headers=headers, data=data, allow_redirects=False)
+            response = await self._session.request(method, self.url, headers=headers, data=data, allow_redirects=False)
         except aiohttp.ClientConnectorError as error:
             raise ConnectionRefusedError(f"could not connect: {_cause(error.os_error)}") from None
         except (aiohttp.ClientError, ValueError) as error:  # ValueError: an id that no header can hold
