@@ -18,6 +18,7 @@ from pathlib import Path
 
 import psutil
 
+from acp_recovery.config.profile import Profile
 from acp_recovery.history.events import AgentFacts
 from acp_recovery.history.file import read_history
 from acp_recovery.history.recorder import Recorder
@@ -80,7 +81,7 @@ def acplint_alone(folder):
     async def lint():
         model = ModelServer()
         await model.start()
-        model.responder = Script(Recorder(60), ToolRoute(0, None, {}), AgentFacts())
+        model.responder = Script(Recorder(60), ToolRoute(0, None, {}), AgentFacts(), Profile())
         variables = {"HOME": folder, "PATH": os.defpath, **model_variables(model.url)}
         words = ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), folder / "lint/bin/acplint"]
         words += ["--agent", COMMAND, "--agent-args", "agent", "--cwd", folder]
