@@ -11,7 +11,7 @@ from acp_recovery.scenario.steps import Cut
 from acp_recovery.stores import files, find_stores
 from acp_recovery.stores.dump import Dump
 from acp_recovery.stores.records import NotApplicable
-from acp_recovery.stores.tail import cut
+from acp_recovery.stores.tail import NONE_APPENDED, cut
 from acp_recovery.stores.writes import Writes
 
 
@@ -54,7 +54,7 @@ async def cut_export(store: ExportedStore, root: Path, writes: Writes, fault: Cu
     if not ways:
         return []
     if "appended" not in ways:
-        raise NotApplicable("none of its files grows by appending")
+        raise NotApplicable(NONE_APPENDED)
 
     def cut_longest() -> list[Change]:
         exported = (each.name for each in find_stores(root) if each.path.is_relative_to(root / store.folder_name))

@@ -95,10 +95,10 @@ class OpenRequests:
         """If the message is a response, the request that it answers, which is no longer open."""
         return None if message.method else self._open.pop(message.id, None)
 
-    def name(self, session: str | None) -> bool:
+    def has_any_for(self, session: str | None) -> bool:
         return any(request.session == session for request in self._open.values())
 
-    def load(self, session: str | None) -> bool:
+    def has_load_of(self, session: str | None) -> bool:
         return any(request.session == session and request.method in _LOADS for request in self._open.values())
 
 
@@ -131,5 +131,5 @@ class Router:
     def route(self, message: Envelope) -> str | None:
         """The session on whose stream the message goes, or None for the connection's stream."""
         request = self.from_client.answered_by(message) or message
-        in_load = request.session in self._just_loaded or self.from_client.load(request.session)
+        in_load = request.session in self._just_loaded or self.from_client.has_load_of(request.session)
         return None if in_load or request.method in (*_LOADS, *_NEW_SESSIONS) else request.session

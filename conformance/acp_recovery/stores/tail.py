@@ -25,6 +25,7 @@ from acp_recovery.text import quoted
 _SHOWN = 30
 OVERWRITTEN = "a file that is written over in place"
 NO_NEWLINE = "the last record has no newline to lose"
+NONE_APPENDED = "none of its files grows by appending"
 ALL_SAFE = "each of its files is replaced atomically or is a database"
 ACTIONS: dict[TearKind, str] = {
     "half": "kept only the first half of {}",
@@ -164,7 +165,7 @@ def cut(root: Path, writes: Writes, keep: int, inside: bool) -> list[Change]:
     """Keeps the first `keep` records of the appended file with the most messages, and half of the next if `inside`."""
     log = max(_logs(root, writes), key=lambda log: len(log.messages()), default=None)
     if log is None:
-        return _nothing_to_tear(_latest(root), writes, "none of its files grows by appending")
+        return _nothing_to_tear(_latest(root), writes, NONE_APPENDED)
     if not 0 <= keep < len(log.records):
         raise NotApplicable(f"the store has {len(log.records)} records, so there is none to cut after {keep}")
     record = f"{'the write of ' * bool(log.file.codec)}record {keep + 1}"

@@ -172,7 +172,7 @@ class HttpConnection:
         else:
             # A server may end a session's stream on a close, or refuse it until a load. An answer may still be due.
             await asyncio.sleep(pause)
-            if None in self.streams and session not in self.streams and self.inbox.from_client.name(session):
+            if None in self.streams and session not in self.streams and self.inbox.from_client.has_any_for(session):
                 self._start(session, pause=min(pause * 2, 1.0))
 
     async def _get(self, stream: Stream, session: str | None) -> None:

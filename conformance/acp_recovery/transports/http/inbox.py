@@ -61,7 +61,7 @@ class Inbox:
         return True
 
     def _note_conversation(self, session: str, stream: str) -> None:
-        if session not in self._replay_streams and self.from_client.load(session):
+        if session not in self._replay_streams and self.from_client.has_load_of(session):
             self._replay_streams[session] = stream
             if stream != stream_of(session):
                 self._held[session] = []
