@@ -44,7 +44,7 @@ class Result(Struct, frozen=True, kw_only=True):
     A failed or inconclusive result is `accepted` when the baseline covers it. It is `unjudged` when the suite never
     got to it, or failed in it. One that `needs_machine` did not run for what this machine lacks. `unchanged_share` is
     the least share of a request to the model that was the same from its start after a recovery. A load that
-    the scenario measures has its `load_seconds` and `load_peak_bytes`.
+    the scenario measures has its `load_seconds` and `load_peak_bytes`. `kept` is the path of its kept sandbox.
     """
 
     scenario: str
@@ -62,6 +62,7 @@ class Result(Struct, frozen=True, kw_only=True):
     agent_starts: int = 0
     seconds: float = 0.0
     history: str = ""
+    kept: str = ""
     accepted: bool = False
     unjudged: bool = False
 
