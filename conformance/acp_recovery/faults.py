@@ -33,6 +33,8 @@ END_OF_INPUT: dict[TransportName, TransportFault] = {"stdio": "drop-stdin", "ws"
 
 DamageKind = Literal["body-missing", "body-null", "truncated", "garbled", "nuls", "removed", "duplicated"]
 TearKind = Literal["half", "no-newline", "nuls"]
+# How a history names what a tear has cut in half, if that is not the last record.
+OVERWRITTEN = "a file that is written over in place"
 FileDamageKind = Literal["emptied", "cut-short", "stale", "gone"]
 
 # A reply of the model that is of no use. It comes once, ahead of the reply that the turn was due.

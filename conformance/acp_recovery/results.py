@@ -5,18 +5,23 @@ from typing import Literal
 
 from msgspec import Struct
 
+from acp_recovery.history.stored import StoredBytes
 from acp_recovery.scenario.steps import Level
 
 Severity = Literal["error", "warning"]
 Basis = Literal["spec", "recovery"]
 Status = Literal["passed", "failed", "skipped", "inconclusive"]
+# How the reason for these skips begins.
+NEEDS_TRANSPORT, NEEDS_PROTOCOL = "It needs --transport", "It needs --protocol"
 
 
 class Finding(Struct, frozen=True, kw_only=True):
     """The first breach of a rule in a scenario. `event` is its index in the history, and `times` counts all of them.
 
-    Findings with the same `cause` are reported together. `known` is the baseline's reason for the finding, which may
-    be empty, or None if the baseline does not have it.
+    Findings with the same `cause` are reported together. It comes of the `kind` of breach, the part that was `lost`,
+    and the `conditions` that came before, and `when` says it in words. `advice` comes of the evidence, and takes the
+    place of the rule's own. `known` is the baseline's reason for the finding, which may be empty, or None if the
+    baseline does not have it.
     """
 
     rule: str
@@ -27,6 +32,14 @@ class Finding(Struct, frozen=True, kw_only=True):
     event: int
     times: int = 1
     cause: str = ""
+    kind: str = ""
+    lost: str = ""
+    conditions: tuple[str, ...] = ()
+    when: str = ""
+    advice: str = ""
+    stored: StoredBytes | None = None
+    refusal: str = ""
+    stderr: str = ""
     known: str | None = None
 
 
@@ -71,10 +84,15 @@ class Result(Struct, frozen=True, kw_only=True):
         return self.status in ("passed", "failed")
 
     @property
+    def needs_other_options(self) -> bool:
+        """Whether it is for another transport or version of ACP."""
+        return self.status == "skipped" and self.reason.startswith((NEEDS_TRANSPORT, NEEDS_PROTOCOL))
+
+    @property
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == "error"]
 
 
-def cause_name(rule: str, kind: str, words: str) -> str:
-    """A cause's name, such as "replay-whole.missing". A checksum stands for `words`, which may hold a secret."""
-    return ".".join(filter(None, [rule, kind, words and f"{zlib.crc32(words.encode(errors='replace')):08x}"]))
+def cause_name(*parts: str, words: str = "") -> str:
+    """A cause's name, such as "replay-whole.missing.glued-line". A checksum stands for `words`."""
+    return ".".join(filter(None, [*parts, words and f"{zlib.crc32(words.encode(errors='replace')):08x}"]))

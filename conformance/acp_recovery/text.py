@@ -30,12 +30,19 @@ def quoted(value: object) -> str:
     return excerpt(json.dumps(value, ensure_ascii=not str(value).isprintable(), default=str), keep_lines=True)
 
 
+def visible(text: str) -> str:
+    """Stored text on one line, with a sign for each newline and each NUL."""
+    return text.translate({ord("\n"): "⏎", 0: "␀"})
+
+
+def first_difference(one: str, other: str) -> int:
+    differences = (index for index, (mine, theirs) in enumerate(zip(one, other, strict=False)) if mine != theirs)
+    return next(differences, min(len(one), len(other)))
+
+
 def differing_stretch(one: str, other: str, length: int) -> tuple[str, str]:
     """The same stretch of both texts, starting just ahead of their first difference."""
-    start = 0
-    if max(len(one), len(other)) > length:
-        differences = (index for index, (mine, theirs) in enumerate(zip(one, other, strict=False)) if mine != theirs)
-        start = max(0, next(differences, min(len(one), len(other))) - length // 3)
+    start = max(0, first_difference(one, other) - length // 3) if max(len(one), len(other)) > length else 0
     return one[start : start + length], other[start : start + length]
 
 

@@ -1,6 +1,7 @@
 """Carries out the steps of one scenario on an agent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from acp_recovery.agents.commands import Commands
@@ -10,10 +11,10 @@ from acp_recovery.agents.session_methods import SessionMethods
 from acp_recovery.agents.sessions import Sessions
 from acp_recovery.agents.settings import change_settings
 from acp_recovery.agents.store_faults import inject_file_fault, inject_opaque_tear, inject_store_fault
+from acp_recovery.agents.store_observer import MOST_TEXT_BYTES, StoreObserver
 from acp_recovery.agents.turns import TurnPlayer
-from acp_recovery.history.events import Fault, StoreSeen
+from acp_recovery.history.events import Fault
 from acp_recovery.scenario import steps
-from acp_recovery.stores.tail import glued_records
 from acp_recovery.stores.writes import Writes
 from acp_recovery.stores.written import Written
 from acp_recovery.subject import Job
@@ -28,6 +29,7 @@ class Progress:
     used_sessions: set[str] = field(default_factory=set)
     writes: Writes = field(default_factory=Writes)
     written: Written | None = None
+    observer: StoreObserver | None = None
 
 
 class Runner:
@@ -39,16 +41,24 @@ class Runner:
         self._turns = TurnPlayer(controller, self._sessions, job)
         self._commands, self._methods = Commands(controller, self._sessions), SessionMethods(controller, self._sessions)
         self._target, self._root = controller.launch.target, controller.launch.sandbox.root
+        is_judged = not (job.preflight or job.control or job.previous_only)
+        if progress.observer is None and is_judged and not self._target.url:
+            progress.observer = StoreObserver(self._root)
+        self._observer = progress.observer if job.scenario.text_size <= MOST_TEXT_BYTES else None
 
     async def perform(self, actions: Sequence[steps.Action], *, watch_writes: bool) -> None:
         if any(isinstance(action, steps.Upgrade) for action in actions):
             self._controller.command = self._target.previous
-        for action in actions:
-            try:
+        observer, recorder = self._observer, self._controller.recorder
+        try:
+            for action in actions:
                 await self._perform(action, watch_writes)
-            finally:
-                for seen in glued_records(self._root, self._progress.writes):
-                    self._controller.recorder.add(StoreSeen, text=seen.text, turns=seen.turns)
+                # While no agent runs, the time that this takes can decide no race.
+                if observer is not None and not self._controller.instances:
+                    observer.read(recorder)
+        finally:
+            if observer is not None and self._controller.instances:
+                observer.read_last(recorder)
 
     async def _perform(self, action: steps.Action, watch_writes: bool) -> None:
         progress = self._progress
@@ -59,7 +69,8 @@ class Runner:
                     if progress.written is not None:
                         await self._controller.connection()  # What the agent writes as it starts is not the turn's.
                         progress.written.begin_turn(self._root, len(progress.turns))
-                    await self._turns.play(action, len(progress.turns), brief=0 < time < action.repeat - 1)
+                    with self._observing_full_disk(action):
+                        await self._turns.play(action, len(progress.turns), brief=0 < time < action.repeat - 1)
                     self._commands.check_cleared(action.session)
                     if watch_writes:
                         self._look_at_writes()
@@ -87,6 +98,17 @@ class Runner:
             case _:
                 await self._damage_store(action, watch_writes)
 
+    @contextmanager
+    def _observing_full_disk(self, turn: steps.Turn) -> Iterator[None]:
+        observer, recorder = self._observer, self._controller.recorder
+        if observer is None or not turn.disk_full:
+            yield
+            return
+        observer.read(recorder)
+        before = observer.texts()
+        yield
+        observer.follow_full_disk(before, recorder)
+
     @property
     def _opaque_files(self) -> Written | None:
         return self._progress.written if self._controller.launch.facts.opaque_store else None
@@ -113,8 +135,11 @@ class Runner:
         # An import may have written any file.
         for name in progress.writes.ways if self._store else ():
             progress.writes.forget_content(name)
-        for change in (change for each in faults for change in each.changes):
+        changes = [change for each in faults for change in each.changes]
+        for change in changes:
             progress.writes.forget_content(change.path)
+        if self._observer is not None and self._store is None:
+            self._observer.follow(changes)
         if isinstance(fault, steps.Cut | steps.DamageFiles):
             # The rules judge a session that does not come back, and the others still have to be tried.
             progress.used_sessions.clear()

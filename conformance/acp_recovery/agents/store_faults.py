@@ -69,7 +69,8 @@ async def inject_store_fault(
         raise Abandon(IN_SERVICE, "skipped")
     if not changes:
         raise Abandon(_WRITES_UNSEEN)
-    recorder.add(ev.Fault, kind=fault.__struct_config__.tag, changes=changes)
+    how = fault.kind if not isinstance(fault, Cut) else "half" if fault.inside else "removed"
+    recorder.add(ev.Fault, kind=fault.__struct_config__.tag, changes=changes, how=how)
 
 
 def inject_opaque_tear(fault: Tear, written: Written, writes: Writes, controller: AgentController) -> None:
@@ -78,7 +79,7 @@ def inject_opaque_tear(fault: Tear, written: Written, writes: Writes, controller
         changes = tear_opaque(root, written, writes, fault.kind, _newest_messages(controller.view()))
     if not changes:
         raise Abandon(_WRITES_UNSEEN)
-    recorder.add(ev.Fault, kind="tear", changes=changes)
+    recorder.add(ev.Fault, kind="tear", changes=changes, how=fault.kind)
 
 
 def _newest_messages(view: AgentView) -> list[Label]:

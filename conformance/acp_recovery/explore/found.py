@@ -46,7 +46,7 @@ class FoundWriter:
             failure.done.result,
             status="failed" if failure.is_error else "passed",
             reason=f"Seen in {counted(cause.times, 'scenario')}.{'' if cause.shrunk else ' Not shrunk to the end.'}",
-            findings=[replace(finding, reproduce=again, cause=cause.name)],
+            findings=[replace(finding, reproduce=again, cause=cause.name, conditions=())],
         )
         self._add(scenario, result, failure.done.history, again)
 

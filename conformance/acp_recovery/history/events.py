@@ -7,7 +7,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from acp_recovery.faults import FaultKind, TransportName
+from acp_recovery.faults import DamageKind, FaultKind, TearKind, TransportName
+from acp_recovery.history.stored import Shape, StoredBytes, StoredFile
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.protocol.requests import Capabilities
 from acp_recovery.scenario.markers import Label
@@ -24,7 +25,6 @@ SUITE_FAILED = "acp-recovery itself failed"
 # The whole reason where the clock spoiled a scenario, which is then run again.
 NEW_MINUTE = "A new minute began between the session's creation and its load."
 
-Shape = Literal["json-lines", "json-document", "file-per-record", "sqlite", "text", "opaque"]
 # A tool call's update that comes ahead of the call, or for a call that never comes.
 StrayUpdate = Literal["early", "alone"]
 # Who kept a scenario from going on, where that is known. "service" and "store" are those tables of the profile.
@@ -263,13 +263,15 @@ class Change(Struct, frozen=True):
 class Fault(BaseEvent, frozen=True, tag="fault"):
     """Something that the suite did on purpose. A store fault lists what it really changed.
 
-    One that damages whole files says `of` which part, and of which `session`.
+    One that damages whole files says `of` which part, and of which `session`. One that damages or tears a record
+    says `how`.
     """
 
     kind: FaultKind
     changes: list[Change] = []
     of: FilePart | None = None
     session: str = ""
+    how: DamageKind | TearKind | None = None
 
 
 class Narrowed(BaseEvent, frozen=True, tag="narrowed"):
@@ -296,6 +298,18 @@ class StoreSeen(BaseEvent, frozen=True, tag="store-seen"):
 
     text: str
     turns: list[int]
+
+
+class StoreRead(BaseEvent, frozen=True, tag="store-read"):
+    """The files of the store: when the agent has ended, after a fault in them, and ahead of a full disk."""
+
+    files: list[StoredFile]
+
+
+class StoreChanged(BaseEvent, frozen=True, tag="store-changed"):
+    """What a full disk did to the store, or what the agent then wrote where the last fault was."""
+
+    stored: StoredBytes
 
 
 class ExportTested(BaseEvent, frozen=True, tag="export-tested"):
@@ -398,6 +412,8 @@ Event = (
     | Narrowed
     | Measured
     | StoreSeen
+    | StoreRead
+    | StoreChanged
     | ExportTested
     | WriteRefused
     | TimedOut

@@ -1,21 +1,71 @@
-"""Findings grouped by cause: one defect shows in many scenarios, with other turn numbers, counts and ids."""
+"""Findings grouped by cause: one defect shows in many scenarios, with other turn numbers, counts and words."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from acp_recovery.results import Finding, Result
+from acp_recovery.rules.conditions import KILL
 from acp_recovery.rules.judge import ALL_RULES
+from acp_recovery.rules.levels import CORE_SCENARIOS, PLAIN_KILL, PLAIN_RESTART
+from acp_recovery.rules.loss import EVERYTHING
+from acp_recovery.scenario.steps import LEVELS, Level
+
+_CORE = [scenario for groups in CORE_SCENARIOS.values() for group in groups for scenario in group]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Cause:
-    """The findings of one cause: the `first` of them, each scenario that has one, and the baseline's reasons."""
+    """The findings of one cause, each with its result. The first is the best to show.
 
-    first: Finding
-    harm: str
-    fix: str
-    scenarios: list[str] = field(default_factory=list)
-    reasons: list[str] = field(default_factory=list)
+    It `also` has the first finding of another rule, if that is about the same loss.
+    """
+
+    found: list[tuple[Result, Finding]]
+    also: list[Finding] = field(default_factory=list)
+
+    @property
+    def result(self) -> Result:
+        return self.found[0][0]
+
+    @property
+    def first(self) -> Finding:
+        return self.found[0][1]
+
+    @property
+    def scenarios(self) -> list[str]:
+        return [result.scenario for result, _ in self.found]
+
+    @property
+    def level(self) -> Level | None:
+        """The lowest level that it keeps the agent from, or for a warning the lowest at which it shows."""
+        return self.result.level
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it takes no more than a clean restart, and so shows in scenarios of every level."""
+        return self.result.scenario == PLAIN_RESTART
+
+    @property
+    def title(self) -> str:
+        return f"{self.first.rule} {self.first.when or f'in {self.result.scenario}'}"
+
+    @property
+    def harm(self) -> str:
+        return rule.harm if (rule := ALL_RULES.get(self.first.rule)) else ""
+
+    @property
+    def fix(self) -> str:
+        return self.first.advice or (rule.fix if (rule := ALL_RULES.get(self.first.rule)) else "")
+
+    @property
+    def reasons(self) -> list[str]:
+        """What the baseline says of it."""
+        return list(
+            dict.fromkeys(finding.known for finding in (*(each for _, each in self.found), *self.also) if finding.known)
+        )
 
     @property
     def word(self) -> str:
@@ -30,14 +80,69 @@ class Cause:
 
 
 def causes_of(results: Iterable[Result]) -> list[Cause]:
-    """The causes: new errors, known errors, then warnings. In each, the spec's come first, then the most frequent."""
-    causes: dict[tuple[object, ...], Cause] = {}
+    """The causes: new errors, known errors, then warnings. In each, the spec's come first, then those of low levels.
+
+    A new error is never shown under a known one. A warning is shown with an error that has its cause.
+    """
+    found: dict[tuple[str, str], list[tuple[Result, Finding]]] = defaultdict(list)
     for result in results:
         for finding in result.findings:
-            key = (finding.severity, finding.known is None, finding.basis, finding.rule, finding.cause)
-            rule = ALL_RULES.get(finding.rule)
-            cause = causes.setdefault(key, Cause(finding, rule.harm if rule else "", rule.fix if rule else ""))
-            cause.scenarios.append(result.scenario)
-            if finding.known and finding.known not in cause.reasons:
-                cause.reasons.append(finding.known)
-    return sorted(causes.values(), key=lambda c: (c.word, c.first.basis != "spec", -len(c.scenarios), c.first.rule))
+            found[finding.rule, finding.cause].append((result, finding))
+    causes = []
+    for pairs in found.values():
+        pairs.sort(key=_plainness)
+        known = [pair for pair in pairs if pair[1].known is not None]
+        others = [pair for pair in pairs if pair[1].known is None]
+        is_new = bool(others) and others[0][1].severity == "error"
+        causes += [Cause(each) for each in ((others, known) if is_new else (pairs,)) if each]
+    return sorted(
+        _one_for_each_loss(causes),
+        key=lambda c: (c.word, c.first.basis != "spec", level_rank(c.level), -len(c.found), c.title),
+    )
+
+
+def defects_in(results: Sequence[Result]) -> list[Cause]:
+    """The causes of errors, whatever the baseline knows of them."""
+    return causes_of(replace(each, findings=[replace(error, known=None) for error in each.errors]) for each in results)
+
+
+def defects_by_level(results: Sequence[Result]) -> dict[Level, list[Cause]]:
+    """The defects, each under the lowest level at which it shows. It has each level that ran."""
+    causes, levels = defects_in(results), {result.level for result in results if result.ran}
+    return {level: [cause for cause in causes if cause.level == level] for level in LEVELS if level in levels}
+
+
+def with_plain_causes(results: Sequence[Result]) -> list[Result]:
+    """The results, with the cause of a plain restart or kill for each finding that shows no more than that does."""
+    plain = {(result.scenario, each.rule): each for result in results for each in result.findings if each.conditions}
+
+    def traced(finding: Finding) -> Finding:
+        for scenario in (PLAIN_RESTART, *[PLAIN_KILL] * (KILL in finding.conditions)):
+            same = plain.get((scenario, finding.rule))
+            if same and finding.conditions and same.kind == finding.kind and same.lost in (finding.lost, EVERYTHING):
+                return replace(finding, cause=same.cause, when=same.when, advice=same.advice)
+        return finding
+
+    plain = {key: traced(finding) for key, finding in plain.items()}
+    return [replace(result, findings=[traced(each) for each in result.findings]) for result in results]
+
+
+def _one_for_each_loss(causes: list[Cause]) -> Iterator[Cause]:
+    """What is lost in the same way from both the replay and the model's context is one defect."""
+    losses: dict[tuple[str, str], Cause] = {}
+    for cause in sorted(causes, key=lambda cause: (-len(cause.found), cause.first.rule != "replay-whole")):
+        main = losses.setdefault((cause.word, cause.first.cause.removeprefix(cause.first.rule)), cause)
+        if cause.first.lost and main is not cause and set(cause.scenarios) <= set(main.scenarios):
+            main.also.append(cause.first)
+        else:
+            yield cause
+
+
+def _plainness(pair: tuple[Result, Finding]) -> tuple[bool, int, bool, int]:
+    result, finding = pair
+    place = _CORE.index(result.scenario) if result.scenario in _CORE else len(_CORE)
+    return finding.severity == "warning", level_rank(result.level), finding.basis != "spec", place
+
+
+def level_rank(level: Level | None) -> int:
+    return LEVELS.index(level) if level else len(LEVELS)

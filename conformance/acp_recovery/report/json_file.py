@@ -56,4 +56,4 @@ def _with_cause(finding: Finding) -> Finding:
     message = finding.message[:2000]
     for pattern, replacement in _PARTICULARS.items():
         message = re.sub(pattern, replacement, message)
-    return replace(finding, cause=cause_name(finding.rule, "", message))
+    return replace(finding, cause=cause_name(finding.rule, words=message))

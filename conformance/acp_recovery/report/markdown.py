@@ -55,6 +55,8 @@ def _blocks(report: Report) -> Iterator[str]:
         yield "### The baseline is stale"
         for drift in report.drift:
             yield f"- **{escaped(drift.scenario)}**: {escaped(drift.message)} {wording.drift_advice(drift)}"
+    if defects := wording.defects(report):
+        yield "\n".join(f"- Level **{level}**: {escaped(text, 3000)}." for level, text in defects.items())
     for heading, causes in groupby(causes_of(report.results), key=lambda cause: cause.heading):
         yield f"### {heading}"
         yield from map(describe_cause, causes)
@@ -62,6 +64,7 @@ def _blocks(report: Report) -> Iterator[str]:
         yield "### Not carried out"
         rows = ([status, escaped(reason), escaped(", ".join(names), 3000)] for status, reason, names in left)
         yield table(["Status", "Why", "Scenarios"], rows)
+    yield from filter(None, [escaped(wording.other_options(report))])
     if excuses := wording.excuses(report):
         yield "### Excused"
         yield "\n".join(f"- {escaped(excuse)}" for excuse in excuses)
@@ -75,11 +78,12 @@ def _blocks(report: Report) -> Iterator[str]:
 
 def describe_cause(cause: Cause, *, advise: bool = True) -> str:
     first = cause.first
-    title = f"**{escaped(first.rule)}** ({first.basis}), in {counted(len(cause.scenarios), 'scenario')}"
-    lines = [f"{title}: {escaped(first.message)}", ""]
+    title = f"**{escaped(first.rule)}** ({first.basis}) {escaped(first.when)}".strip()
+    title += f", in {counted(len(cause.scenarios), 'scenario')}"
+    lines = [f"{title}: {escaped(' '.join([first.message, *wording.also_broken(cause)]))}", ""]
     lines += [f"- {escaped(cause.harm)} Fix: {escaped(cause.fix)}"] if advise and cause.word != "KNOWN" else []
     lines += [f"- Reason: {escaped(reason)}" for reason in cause.reasons]
-    lines += [f"- In: {escaped(', '.join(cause.scenarios), 3000)}"]
+    lines += [f"- In: {escaped(', '.join([cause.result.scenario, *wording.also_in(cause)]), 3000)}"]
     lines += [f"- Again: {code(first.reproduce)}"] if first.reproduce else []
     return "\n".join(lines)
 

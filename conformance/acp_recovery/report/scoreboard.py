@@ -6,17 +6,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from acp_recovery.report import wording
-from acp_recovery.report.causes import causes_of
+from acp_recovery.report.causes import causes_of, defects_by_level, defects_in
 from acp_recovery.report.markdown import code, escaped, table
 from acp_recovery.report.model import Report
 from acp_recovery.results import Result
+from acp_recovery.scenario.steps import LEVELS
 from acp_recovery.text import counted
 
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.:/~}-])(?:/[^\s/\"']+)+/([^\s/\"']+)")
 _MARKS = {"passed": "✓", "failed": "✗", "skipped": "-", "inconclusive": "?"}
 _PREAMBLE = (
     "What acp-recovery observed in these versions. A finding on the basis `spec` is a MUST of ACP that was not met. "
-    "One on the basis `recovery` is this suite's own requirement, where ACP is silent or says SHOULD."
+    "One on the basis `recovery` is this suite's own requirement, where ACP is silent or says SHOULD. "
+    "A defect is one cause of errors, however many scenarios it fails, and counts at the lowest level where it shows."
 )
 _LEGEND = "✓ passed, ✓! passed with a warning, ✗ failed, - skipped (does not apply), ? inconclusive, empty: not run."
 
@@ -56,8 +58,17 @@ def _overview(columns: dict[str, Report], *, levels: bool) -> str:
     for name, report in columns.items():
         totals: Counter[str] = Counter(result.status for result in report.results)
         standing = report.certified_level if levels else report.verdict
-        rows.append([name, escaped(str(report.agent), 120), standing, *(str(totals[status]) for status in _MARKS)])
-    return table(["Run", "Version", "Certified level" if levels else "Verdict", *map(str.capitalize, _MARKS)], rows)
+        counts = [*_defects(report, levels=levels), *(str(totals[status]) for status in _MARKS)]
+        rows.append([name, escaped(str(report.agent), 120), standing, *counts])
+    standings = ["Certified level", *(f"Defects: {level}" for level in LEVELS)] if levels else ["Verdict", "Defects"]
+    return table(["Run", "Version", *standings, *map(str.capitalize, _MARKS)], rows)
+
+
+def _defects(report: Report, *, levels: bool) -> list[str]:
+    if not levels:
+        return [str(len(defects_in(report.results)))]
+    found = defects_by_level(report.results)
+    return [str(len(found[level])) if level in found else "" for level in LEVELS]
 
 
 def _matrix(columns: dict[str, Report]) -> str:
@@ -80,7 +91,9 @@ def _findings(name: str, report: Report) -> Iterator[str]:
         kind = f"{first.basis}{', warning' * (first.severity == 'warning')}"
         again = f" {code(_pathless(first.reproduce))}" if first.reproduce else ""
         where = counted(len(cause.scenarios), "scenario")
-        lines.append(f"- **{escaped(first.rule)}** ({kind}; {where}): {_plain(first.message, 240)}{again}")
+        rules = ", ".join(finding.rule for finding in (first, *cause.also))
+        title = f"**{escaped(rules)}** {escaped(first.when)}".strip()
+        lines.append(f"- {title} ({kind}; {where}): {_plain(first.message, 240)}{again}")
     for status, reason, scenarios in wording.not_carried_out(report):
         if status != "skipped" and not report.problem:
             lines.append(f"- Inconclusive ({escaped(', '.join(scenarios))}): {_plain(reason, 240)}")

@@ -13,22 +13,25 @@ lazy from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerC
 lazy from rich.text import Text
 
 from acp_recovery.report import wording
-from acp_recovery.report.causes import Cause, causes_of
+from acp_recovery.report.causes import Cause, causes_of, level_rank
+from acp_recovery.report.evidence import evidence_of, kept_readme
 from acp_recovery.report.model import Drift, Report
 from acp_recovery.results import Result
+from acp_recovery.rules.levels import PLAIN_RESTART
 from acp_recovery.text import excerpt, harmless
 
 _WIDTH = 116
-_LONGEST_TEXT = 4000
+_LONGEST_TEXT = 5000
 _STYLES = {
     r"^(FAILED|STALE|LOST) ": "bold red",
     r"^(WARNING|INCONCLUSIVE) ": "bold yellow",
-    r"^(KNOWN |SKIPPED |EXCUSED$)": "bold",
+    r"^(KNOWN |SKIPPED |EXCUSED$|BY LEVEL$)": "bold",
     r"^\S+ +(?P<green>passed) ": "",
     r"^\S+ +(?P<red>failed)[ ,]": "",
     r"^\S+ +(?P<yellow>inconclusive)[ ,]": "",
     r"^\S+ +skipped .*": "dim",
-    r"^  Again: .*": "cyan",
+    r"^    \| .*": "dim",
+    r"^  (Again|Kept): .*": "cyan",
 }
 
 
@@ -41,7 +44,13 @@ def progress(total: int) -> Iterator[Callable[[Result], None]]:
     """A bar on a terminal, with a line for each scenario that needs a look. In a log, a line for every scenario."""
     if not _is_terminal(sys.stderr):
         done = count(1)
-        yield lambda result: say(f"[{next(done):{len(str(total))}}/{total}] {result.status:12} {result.scenario}")
+
+        def log(result: Result) -> None:
+            line = f"[{next(done):{len(str(total))}}/{total}] {result.status:12} {result.scenario}"
+            if not result.needs_other_options:
+                say(line)
+
+        yield log
         return
     columns = SpinnerColumn(), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     console = Console(stderr=True, markup=False, emoji=False, highlight=False)
@@ -63,13 +72,18 @@ def describe_result(result: Result) -> str:
     return "\n\n".join(map(describe_cause, causes_of([result])))
 
 
-def describe_cause(cause: Cause) -> str:
-    first, (scenario, *others) = cause.first, cause.scenarios
-    lines = [first.message, cause.harm, cause.fix and f"Fix: {cause.fix}"]
-    if first.known is not None:
-        lines = [first.message, *(f"Reason: {reason}" for reason in cause.reasons)]
-    lines += [first.reproduce and f"Again: {first.reproduce}", _listed("Also in: ", others)]
-    return _block(f"{cause.word} {scenario}   {first.rule} ({first.basis})", lines)
+def describe_cause(cause: Cause, out: str = "", shown: set[tuple[str, str]] | None = None) -> str:
+    """The block of a cause. Only a new error has evidence, and none that was `shown` in an earlier block."""
+    first, shown = cause.first, set() if shown is None else shown
+    lines = [first.message, *wording.also_broken(cause), *(f"Reason: {reason}" for reason in cause.reasons)]
+    if cause.word == "FAILED":
+        evidence = [pair for pair in evidence_of(first) if pair not in shown]
+        shown.update(evidence)
+        lines += [_labelled(name, text) for name, text in evidence]
+    lines += [cause.harm, cause.fix and f"Fix: {cause.fix}"] if cause.word != "KNOWN" else []
+    lines += [first.reproduce and f"Again: {first.reproduce}", _kept(cause.result, out)]
+    title = f"{cause.word} {cause.result.scenario}   {first.rule} ({first.basis}) {first.when}".strip()
+    return _block(title, [*lines, _listed("Also in: ", wording.also_in(cause))])
 
 
 def describe_drift(drift: Drift) -> str:
@@ -79,18 +93,26 @@ def describe_drift(drift: Drift) -> str:
 
 
 def summary_text(report: Report, *, table: bool = True) -> str:
-    run, blocks = report.run, []
+    run, blocks, causes = report.run, [], causes_of(report.results)
+    shown: set[tuple[str, str]] = set()
+    results = {result.scenario: result for result in report.results}
     # A problem that kept every scenario from running is said once.
     if any(not report.problem or result.history or not result.unjudged for result in report.results):
-        blocks += [_table(report.results)] if table else []
+        blocks += [_table(report, causes)] if table else [wording.other_options(report)]
         blocks += [_exercised(report)] if any(result.exercised for result in report.results) else []
         blocks += [_block("EXCUSED", excuses)] if (excuses := wording.excuses(report)) else []
         blocks += [
-            _block(f"{status.partition(',')[0].upper()} {scenarios[0]}", [reason, _listed("Also: ", scenarios[1:])])
-            for status, reason, scenarios in wording.not_carried_out(report)
+            _block(
+                f"{status.partition(',')[0].upper()} {first}",
+                [reason, _kept(results[first], run.out), _listed("Also: ", others)],
+            )
+            for status, reason, (first, *others) in wording.not_carried_out(report)
             if not (table and status == "skipped")
         ]
-        blocks += [*map(describe_cause, causes_of(report.results)), *map(describe_drift, report.drift)]
+        blocks += [describe_cause(cause, run.out, shown) for cause in sorted(causes, key=_reading_order)]
+        blocks += map(describe_drift, report.drift)
+        levels = [_wrapped(f"{level + ':':9}", text) for level, text in wording.defects(report).items()]
+        blocks += [_block("BY LEVEL", levels)] if levels else []
     cache = wording.prompt_cache(report)
     closing = [
         *wording.notes(report),
@@ -131,16 +153,38 @@ def _listed(lead: str, names: list[str]) -> str:
     return textwrap.fill(text, _WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
 
 
-def _table(results: list[Result]) -> str:
-    width = max(len(result.scenario) for result in results)
-    status_width = max(len(wording.status_of(result)) for result in results)
+def _reading_order(cause: Cause) -> tuple[bool, int, bool]:
+    """A terminal shows the end, so what fails the run comes last, in the order in which to mend it."""
+    return cause.word == "FAILED", level_rank(cause.level), not cause.is_plain
+
+
+def _wrapped(lead: str, text: str) -> str:
+    return textwrap.fill(lead + text, _WIDTH, subsequent_indent=" " * len(lead), break_on_hyphens=False)
+
+
+def _labelled(name: str, text: str) -> str:
+    """Evidence under its name. The bar keeps an agent's line from passing for one of the suite's."""
+    return f"{name}:\n" + textwrap.indent(harmless(text.expandtabs(4)), "  | ")
+
+
+def _kept(result: Result, out: str) -> str:
+    return result.kept and f"Kept: {kept_readme(result, out)}"
+
+
+def _table(report: Report, causes: list[Cause]) -> str:
+    results = [result for result in report.results if not result.needs_other_options]
+    width = max((len(result.scenario) for result in results), default=0)
+    status_width = max((len(wording.status_of(result)) for result in results), default=0)
+    repeats = {(result.scenario, f.rule) for cause in causes if cause.is_plain for result, f in cause.found[1:]}
     rows = []
     for result in results:
-        rules = [f"{f.rule}{' (warning)' if f.severity == 'warning' else ''}" for f in result.findings]
+        own = [finding for finding in result.findings if (result.scenario, finding.rule) not in repeats]
+        rules = [f"{f.rule}{' (warning)' if f.severity == 'warning' else ''}" for f in own]
+        rules += [f"(as {PLAIN_RESTART})"] * any(error not in own for error in result.errors)
         note = ", ".join(rules) or excerpt(result.reason)
         status = wording.status_of(result)
         rows.append(f"{result.scenario:{width}}  {status:{status_width}} {result.seconds:6.1f} s  {note}".rstrip())
-    return "\n".join(rows)
+    return "\n".join(filter(None, [*rows, wording.other_options(report)]))
 
 
 def _exercised(report: Report) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from acp_recovery.report.causes import with_plain_causes
 from acp_recovery.report.model import CertifiedLevel, Drift, Program, Report, Run, Verdict
 from acp_recovery.results import Result
 from acp_recovery.rules.levels import CORE_SCENARIOS
@@ -26,7 +27,7 @@ def conclude(
         problem=problem,
         drift=list(drift),
         run=run,
-        results=results,
+        results=with_plain_causes(results),
     )
 
 
@@ -38,9 +39,13 @@ def verdict_of(results: list[Result], problem: str = "") -> Verdict:
     return "inconclusive" if doubtful or not any(result.ran for result in results) else "passed"
 
 
+def can_certify(run: Run) -> bool:
+    return run.kind == "run" and not run.partial and run.shard is None and run.model != "own"
+
+
 def certified_level(run: Run, results: list[Result]) -> CertifiedLevel:
     certified: CertifiedLevel = "none"
-    if run.kind != "run" or run.partial or run.shard is not None or run.model == "own":
+    if not can_certify(run):
         return certified
     passed = {result.scenario for result in results if result.status == "passed"}
     for level in LEVELS:

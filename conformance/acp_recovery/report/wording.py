@@ -3,11 +3,16 @@
 from collections import Counter, defaultdict
 from typing import get_args
 
+from acp_recovery.report.causes import Cause, defects_by_level
 from acp_recovery.report.model import Drift, Report
+from acp_recovery.report.verdict import can_certify
 from acp_recovery.results import Result, Status
 from acp_recovery.rules.agent import AGENT_RULES
 from acp_recovery.rules.judge import ALL_RULES
+from acp_recovery.rules.levels import PLAIN_RESTART
 from acp_recovery.text import counted, listed
+
+_MOST_NAMED = 3
 
 
 def status_of(result: Result) -> str:
@@ -15,7 +20,8 @@ def status_of(result: Result) -> str:
 
 
 def certifies(report: Report) -> bool:
-    return report.run.kind == "run"
+    """Whether the run could have earned a level. "Level none" would read as a failure of one that could not."""
+    return can_certify(report.run)
 
 
 def status_counts(report: Report) -> str:
@@ -45,9 +51,9 @@ def notes(report: Report) -> list[str]:
     if not report.problem and not any(result.ran for result in report.results):
         notes.append("Nothing was exercised, so this cannot be a pass.")
     notes += [f"{result.scenario}: {result.reason}" for result in report.results if result.unjudged and result.ran]
-    if certifies(report) and run.shard:
+    if run.kind == "run" and run.shard:
         notes.append(f"This is shard {run.shard[0]}/{run.shard[1]}. `acp-recovery report` merges and certifies them.")
-    elif certifies(report) and run.partial:
+    elif run.kind == "run" and run.partial:
         notes.append("A run of chosen scenarios certifies no level.")
     if unable := [result.scenario for result in report.results if result.needs_machine]:
         notes.append(f"This machine could not run {', '.join(unable)}, so the result does not cover that.")
@@ -66,9 +72,41 @@ def not_carried_out(report: Report) -> list[tuple[str, str, list[str]]]:
     """The scenarios that did not run, grouped as (status, reason, scenarios), the inconclusive first."""
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     for result in report.results:
-        if not result.ran:
+        if not (result.ran or result.needs_other_options):
             groups[status_of(result), result.reason].append(result.scenario)
     return [(status, reason, scenarios) for (status, reason), scenarios in sorted(groups.items())]
+
+
+def other_options(report: Report) -> str:
+    """One sentence for all scenarios that are for another transport or version."""
+    reasons = Counter(result.reason for result in report.results if result.needs_other_options)
+    needs = [f"{reason.removeprefix('It needs ').rstrip('.')} ({times})" for reason, times in sorted(reasons.items())]
+    return f"Skipped {counted(reasons.total(), 'scenario')} for other options: {', '.join(needs)}." if needs else ""
+
+
+def defects(report: Report) -> dict[str, str]:
+    """For each level, what it found beyond those below it. There is nothing to say of one scenario, or of no defect."""
+    levels = defects_by_level(report.results)
+    if report.run.kind == "explore" or sum(result.ran for result in report.results) < 2 or not any(levels.values()):
+        return {}
+    said: dict[str, str] = {}
+    below = False
+    for level, causes in levels.items():
+        titles = [cause.title for cause in sorted(causes, key=lambda cause: not cause.is_plain)]
+        count = counted(len(causes), "more defect" if below else "defect")
+        said[level] = f"{count}: {'; '.join(titles)}" if causes else "nothing more" if below else "no defect"
+        below = below or bool(causes)
+    return said
+
+
+def also_broken(cause: Cause) -> list[str]:
+    return [f"The same loss breaks {finding.rule}." for finding in cause.also]
+
+
+def also_in(cause: Cause) -> list[str]:
+    """Its other scenarios. Those of a cause that takes no fault say nothing, so they are only counted."""
+    others = cause.scenarios[1:]
+    return [counted(len(others), "more scenario")] if cause.is_plain and len(others) > _MOST_NAMED else others
 
 
 def exercised(report: Report) -> dict[str, int]:
@@ -98,7 +136,7 @@ def excuses(report: Report) -> list[str]:
 
 def prompt_cache(report: Report) -> str:
     """How much of a request a provider's cache can still serve after a clean restart."""
-    share = next((result.unchanged_share for result in report.results if result.scenario == "restart-clean"), None)
+    share = next((result.unchanged_share for result in report.results if result.scenario == PLAIN_RESTART), None)
     return (
         "" if share is None else f"{share:.0%} of the request to the model is unchanged from its start after a restart"
     )

@@ -12,4 +12,4 @@ def unrepeated_hangs(events: list[Event]) -> Iterator[Broken]:
         if isinstance(event, FirstAttempt) and (hang := first_timeout(event.events)) and hang.waiting_for not in again:
             waited = f"The suite waited {hang.seconds:g} s in vain for {hang.waiting_for}."
             message = f"{waited} That did not happen again when the scenario ran alone."
-            yield Broken(message, at, kind="once", quote=hang.waiting_for, only_a_warning=True)
+            yield Broken(message, at, kind="once", detail=hang.waiting_for, only_a_warning=True)

@@ -16,6 +16,7 @@ from acp_recovery.history.client_view import ClientView
 from acp_recovery.results import Excuse, Finding, Result, cause_name
 from acp_recovery.rules.agent import AGENT_RULES
 from acp_recovery.rules.client import CLIENT_RULES
+from acp_recovery.rules.explaining import explained
 from acp_recovery.rules.levels import rules_not_shown
 from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, Rule, Unexercised, Unproven
 from acp_recovery.text import excerpt, generalized, listed, quoted
@@ -65,8 +66,10 @@ class Judgement:
                 found[rule].append(self._weighed(rule, outcome))
         for at, event in enumerate(self._history.events):
             if isinstance(event, ev.FirstAttempt):
-                for rule, breaches in self._first_attempt(event).breaches.items():
-                    found[rule] += (replace(b, message=f"In the first attempt: {b.message}", at=at) for b in breaches)
+                attempt = self._first_attempt(event)
+                for rule, each in ((rule, each) for rule, breaches in attempt.breaches.items() for each in breaches):
+                    message = f"In the first attempt: {each.message}"
+                    found[rule].append(replace(each, message=message, at=at, first_attempt=(attempt.view, each)))
         return found
 
     @property
@@ -163,13 +166,19 @@ class Judgement:
 
     def _finding(self, rule: Rule[Any], broken: list[Broken]) -> Finding:
         first = min(broken, key=lambda breach: (breach.only_a_warning, breach.at))
-        return Finding(
+        finding = Finding(
             rule=rule.id,
             severity="warning" if first.only_a_warning else rule.severity,
             basis=rule.basis(self._header),
-            message=f"{first.message} This may be why: {self._refusal}" if self._refusal else first.message,
+            message=first.message,
             reproduce=self._header.reproduce,
             event=first.at,
             times=len(broken),
-            cause=cause_name(rule.id, first.kind, generalized(excerpt(first.quote))),
+            cause=cause_name(rule.id, first.kind, words=generalized(excerpt(first.detail))),
+            kind=first.kind,
         )
+        view, breach = first.first_attempt or (self.view, first)
+        if isinstance(view, AgentView):
+            finding = explained(finding, breach, view, by_fault=rule.by_fault)
+        why = f" This may be why: {self._refusal}" if self._refusal else ""
+        return structs.replace(finding, message=finding.message + why)

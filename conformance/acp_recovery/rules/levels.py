@@ -4,10 +4,12 @@ from collections.abc import Collection
 
 from acp_recovery.scenario.steps import Level
 
+# A defect that shows in one of these shows wherever an agent is restarted, or killed.
+PLAIN_RESTART, PLAIN_KILL = "restart-clean", "kill-after-turn"
 # One scenario of each group must have passed.
 CORE_SCENARIOS: dict[Level, list[tuple[str, ...]]] = {
-    "restart": [("restart-clean",)],
-    "crash": [("kill-after-turn",), ("kill-during-tool",)],
+    "restart": [(PLAIN_RESTART,)],
+    "crash": [(PLAIN_KILL,), ("kill-during-tool",)],
     "damage": [("body-missing", "body-truncated")],
 }
 _CORE_RULES = ("load-succeeds", "replay-whole", "session-continues", "context-whole")

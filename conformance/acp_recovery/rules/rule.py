@@ -9,14 +9,15 @@ from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.client_view import ClientView
 from acp_recovery.history.events import Header
 from acp_recovery.results import Basis, Severity
+from acp_recovery.rules.loss import Loss
 
 
 @dataclass(frozen=True)
 class Broken:
     """One breach of a rule, at the event with the index `at`.
 
-    Breaches have one cause if they have the same `kind`, for a rule that can be broken in several ways, and the same
-    `quote` of the program's own words, apart from ids and paths. `turns` has the turns whose messages it is about.
+    A rule that can be broken in several ways gives each a `kind`. A `detail` in the suite's own words, never in the
+    program's, tells further ways apart. `turns` has the turns whose messages it is about, and `loss` those it lacks.
     One that `needs_control` may be a habit, so the suite runs the conversation without its faults and judges again.
     """
 
@@ -24,10 +25,12 @@ class Broken:
     at: int
     _: KW_ONLY
     kind: str = ""
-    quote: str = ""
+    detail: str = ""
+    loss: Loss | None = None
     turns: Collection[int] = ()
     only_a_warning: bool = False
     needs_control: bool = False
+    first_attempt: tuple[AgentView | ClientView, Broken] | None = None  # where it was found, if it was in one
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,8 @@ class SpecScope(NamedTuple):
 class Rule[View]:
     """A rule, with what the reports say about it. As a decorator it takes its check, and adds itself to `rules`.
 
-    `spec` cites the MUST of ACP behind it, if there is one.
+    `spec` cites the MUST of ACP behind it, if there is one. One that is `by_fault` names a symptom, which is another
+    defect after another fault.
     """
 
     rules: dict[str, Rule[View]]
@@ -74,6 +78,7 @@ class Rule[View]:
     severity: Severity = "error"
     spec: str = ""
     spec_when: SpecScope | None = None
+    by_fault: bool = False
 
     def __call__(self, check: Check[View]) -> Check[View]:
         """Take the check. Its name is the rule's id, and its docstring says when the rule holds."""

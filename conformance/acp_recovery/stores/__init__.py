@@ -3,6 +3,7 @@
 Finding and reading are safe while the agent runs. A fault needs it to have ended.
 """
 
+from collections.abc import Container
 from pathlib import Path
 
 from acp_recovery.stores.records import CannotInject
@@ -16,13 +17,14 @@ from acp_recovery.stores.text import TextStore
 STORE_KINDS: list[type[Store]] = [RowStore, SqliteStore, TextStore]
 
 
-def find_stores(root: Path) -> list[Store]:
+def find_stores(root: Path, without: Container[str] = ()) -> list[Store]:
     """Each store under `root` that holds a message, in a fixed order. A plain-text log is not a store.
 
     Raises CannotInject if one expands past the limit, since a fault in the others would leave that copy whole.
+    Folders that have a name in `without` are not searched.
     """
     stores: list[Store] = []
-    marked = {path for path, _ in marked_files(root)}
+    marked = {path for path, _ in marked_files(root, without)}
     for kind in STORE_KINDS:
         stores += kind.find(root, marked)
         marked -= {path for store in stores for path in (store.path, *store.side_files)}

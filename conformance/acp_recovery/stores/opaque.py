@@ -6,14 +6,14 @@ Nothing is known of its files but the turns in which they changed, and how they 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from acp_recovery.faults import TearKind
+from acp_recovery.faults import OVERWRITTEN, TearKind
 from acp_recovery.history.events import Change
 from acp_recovery.scenario.markers import Label
 from acp_recovery.stores import files
 from acp_recovery.stores.records import CannotInject, NotApplicable, printable
 from acp_recovery.stores.sqlite import SIDE_SUFFIXES
 from acp_recovery.stores.store import Copy, Edits, Store
-from acp_recovery.stores.tail import ACTIONS, ALL_SAFE, NO_NEWLINE, OVERWRITTEN, torn
+from acp_recovery.stores.tail import ACTIONS, ALL_SAFE, NO_NEWLINE, torn
 from acp_recovery.stores.writes import Writes
 from acp_recovery.stores.written import Written
 

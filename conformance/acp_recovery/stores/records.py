@@ -9,7 +9,7 @@ from typing import Any
 from acp_recovery.scenario.markers import Label, labels_in
 from acp_recovery.text import differing_stretch
 
-_SHOWN = 300
+STRETCH = 300
 
 Json = Any
 JsonPath = tuple[str | int, ...]
@@ -108,5 +108,5 @@ def printable(text: str) -> str:
 
 def around_difference(before: str, after: str) -> tuple[str, str]:
     """What a history keeps of a record before and after a fault."""
-    old, new = differing_stretch(before, after, _SHOWN)
+    old, new = differing_stretch(before, after, STRETCH)
     return printable(old), printable(new)

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -34,10 +34,10 @@ def _scan_settled(path: str, *_version: int) -> frozenset[Label]:
     return _scan(path)
 
 
-def marked_files(root: Path) -> Iterator[tuple[Path, frozenset[Label]]]:
+def marked_files(root: Path, without: Container[str] = ()) -> Iterator[tuple[Path, frozenset[Label]]]:
     """Each file with a marker in its bytes. One that has not changed since the last search is not read again."""
     settled = time.time() - _SETTLED_SECONDS
-    for path, status in files.walk(root):
+    for path, status in files.walk(root, without):
         if status.st_ctime < settled:
             labels = _scan_settled(path, status.st_ino, status.st_size, status.st_ctime_ns)
         else:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from acp_recovery.history.events import Shape
+from acp_recovery.history.stored import Shape
 from acp_recovery.scenario.markers import Label
 from acp_recovery.stores import files
 from acp_recovery.stores.records import Entry, Json, labels_of, printable

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from acp_recovery.faults import TearKind
-from acp_recovery.history.events import Change, StoreSeen
+from acp_recovery.faults import OVERWRITTEN, TearKind
+from acp_recovery.history.events import Change
 from acp_recovery.scenario.markers import Label, labels_in
 from acp_recovery.scenario.steps import SECOND_TRY
 from acp_recovery.stores import files, find_stores
@@ -18,12 +18,9 @@ from acp_recovery.stores.records import (
     records_in,
 )
 from acp_recovery.stores.store import Store
-from acp_recovery.stores.text_file import TextFile, split_lines
+from acp_recovery.stores.text_file import TextFile
 from acp_recovery.stores.writes import Writes
-from acp_recovery.text import quoted
 
-_SHOWN = 30
-OVERWRITTEN = "a file that is written over in place"
 NO_NEWLINE = "the last record has no newline to lose"
 NONE_APPENDED = "none of its files grows by appending"
 ALL_SAFE = "each of its files is replaced atomically or is a database"
@@ -75,8 +72,6 @@ def _end_at(root: Path, writes: Writes, log: _Log, record: int, kind: TearKind |
     end = torn(write, kind) if kind else b""
     files.write(root, root / log.name, kept + end)
     writes.forget_content(log.name)
-    if end and not log.file.codec:
-        writes.torn_lines[log.name] = index, files.as_text(end)
     where = f"line {index + 1}" if index == log.records[-1] else f"lines {index + 1} to {len(log.lines)}"
     left = "".join(TextFile(kept + end).pieces[index:]) if log.file.codec else files.as_text(end)
     before, after = around_difference("".join(log.lines[index:]), left)
@@ -147,18 +142,6 @@ def _nothing_to_tear(latest: list[Store], writes: Writes, reason: str) -> list[C
 
 def _was_seen(store: Store, writes: Writes) -> bool:
     return store.shape == "sqlite" or store.name in writes.ways
-
-
-def glued_records(root: Path, writes: Writes) -> Iterator[StoreSeen]:
-    """Each torn line that the agent has since written another message onto. Each is told once."""
-    for name, (index, left) in list(writes.torn_lines.items()):
-        line = "".join(split_lines(files.as_text(files.read(root / name)))[index : index + 1])
-        added = line.removeprefix(left) if line.startswith(left) else ""
-        if turns := sorted({label.turn for label in labels_in(added)}):
-            del writes.torn_lines[name]
-            where = f"line {index + 1} of {printable(name)}"
-            joint = quoted(printable(left[-_SHOWN:] + added[:_SHOWN]))
-            yield StoreSeen(text=f"The agent glued its next record to the torn {where}: {joint}.", turns=turns)
 
 
 def cut(root: Path, writes: Writes, keep: int, inside: bool) -> list[Change]:

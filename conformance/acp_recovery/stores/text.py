@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from acp_recovery.history.events import Shape
+from acp_recovery.history.stored import Shape
 from acp_recovery.scenario.markers import PATTERN
 from acp_recovery.stores import files
 from acp_recovery.stores.records import Entry, NotApplicable

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from acp_recovery.history.events import Shape
+from acp_recovery.history.stored import Shape
 from acp_recovery.scenario.markers import labels_in
 from acp_recovery.stores import archives, files
 from acp_recovery.stores.archives import Frame

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from acp_recovery.faults import FileDamageKind
-from acp_recovery.history.events import Change, Shape
+from acp_recovery.history.events import Change
+from acp_recovery.history.stored import Shape
 from acp_recovery.scenario.markers import PATTERN, Label
 from acp_recovery.stores import files
 from acp_recovery.stores.records import NotApplicable, around_difference, printable

@@ -38,12 +38,10 @@ class _FileState(NamedTuple):
 class Writes:
     """How each text file with a message was seen to be written. A copy serves for a restored copy of the sandbox.
 
-    `torn_lines` has, for each file that a fault left with an unfinished last line, its index and its text. `added` has
-    the number of bytes that were last seen to be appended to each file.
+    `added` has the number of bytes that were last seen to be appended to each file.
     """
 
     ways: dict[str, Writing] = field(default_factory=dict)
-    torn_lines: dict[str, tuple[int, str]] = field(default_factory=dict)
     added: dict[str, int] = field(default_factory=dict)
     _seen: dict[str, _FileState] = field(default_factory=dict, repr=False)
     _pins: dict[str, Pin] = field(default_factory=dict, repr=False, compare=False)

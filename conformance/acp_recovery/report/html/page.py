@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from acp_recovery.report import wording
 from acp_recovery.report.causes import causes_of
+from acp_recovery.report.evidence import evidence_of, kept_readme
 from acp_recovery.report.html.evidence import evidence_for
 from acp_recovery.report.model import Report
 from acp_recovery.results import Result
@@ -75,5 +76,5 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(wording=wording, counted=counted)
+    environment.globals.update(wording=wording, counted=counted, evidence_of=evidence_of, kept_readme=kept_readme)
     return environment

@@ -8,6 +8,7 @@ from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.context import Difference, DifferenceKind
 from acp_recovery.history.expected import Expected, Request
 from acp_recovery.rules.agent.habits import TO_FIT, control_contexts, unless_habit
+from acp_recovery.rules.loss import Loss
 from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, agent_rule
 from acp_recovery.scenario.markers import Label
 from acp_recovery.scenario.steps import LARGE_BYTES
@@ -21,6 +22,7 @@ _WARNINGS = ("quoted", "invisible", "image", "link")
 @agent_rule(
     harm="The user sees the conversation, but the agent has forgotten it.",
     fix="Rebuild the model's context from the same entries as the replay, and store a summary with them.",
+    by_fault=True,
 )
 def context_whole(view: AgentView) -> Iterator[Outcome]:
     """The requests to the model after a recovery hold each owed message, in order, and the summary of a compaction.
@@ -65,7 +67,9 @@ def _whole(request: Request) -> Iterator[Outcome]:
     if lost:
         names = listed([f"the {label.describe()}" for label in lost])
         message = f"In turn {request.turn.number}, the model lacks {len(lost)} of {len(owed)} messages: {names}."
-        breach = Broken(message, request.at, kind="missing", turns={label.turn for label in lost})
+        excused = set(request.missing).difference(lost)
+        loss = Loss(request.expected, lost, [label for label in owed if label not in excused])
+        breach = Broken(message, request.at, kind="missing", turns={label.turn for label in lost}, loss=loss)
         yield from unless_habit(view, request.turn.number, breach, lambda _: False)
 
 
@@ -121,6 +125,7 @@ def _summary_kept(request: Request) -> Iterator[Outcome]:
 @agent_rule(
     harm="The model works from a conversation that never took place.",
     fix="Store each message as the model got it, and restore it with no change, once, under its own role.",
+    by_fault=True,
 )
 def context_same(view: AgentView) -> Iterator[Outcome]:
     """Each owed message reaches the model as it did before: as often, under the same role and with the same text. A

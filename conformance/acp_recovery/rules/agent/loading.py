@@ -23,6 +23,7 @@ _TWO_STREAMS = Unexercised(
 @agent_rule(
     harm="The user cannot open the conversation at all, however little of it is at fault.",
     fix="Decide each stored entry alone: replay what can be read, report the rest, and answer with success.",
+    by_fault=True,
 )
 def load_succeeds(view: AgentView) -> Iterator[Outcome]:
     """Loading or resuming a session that has a finished turn answers with success, in time. It never fails as a
@@ -33,7 +34,7 @@ def load_succeeds(view: AgentView) -> Iterator[Outcome]:
     for at, event in enumerate(view.events):
         if isinstance(event, Abandoned) and event.culprit == "agent" and at > view.first_fault:
             message = f"The agent could not be used again after the fault. {excerpt(event.reason, 400)}"
-            yield Broken(message, at, kind="start", quote=event.reason.partition("\n")[0])
+            yield Broken(message, at, kind="start")
     for expected in view.expectations:
         if not (expected.neighbour_damaged or _silent_after_a_miss(view, expected.recovery)):
             yield from load_outcomes(expected)
@@ -80,7 +81,7 @@ def request_failure(subject: str, request: SessionRequest) -> Broken:
     if (error := request.error) is not None:
         said = excerpt(error.message + ("" if error.data is None else f" {error.data}"))
         message = f"{subject} failed with error {error.code}: {said}"
-        return Broken(message, request.last_at, kind=f"error{error.code}", quote=said)
+        return Broken(message, request.last_at, kind=f"error{error.code}")
     if request.timed_out:
         return Broken(f"{subject} was not answered in time.", request.at, kind="timeout")
     return Broken(f"{subject} was never answered: the connection ended.", request.at, kind="disconnected")

@@ -13,6 +13,7 @@ from acp_recovery.history.session_requests import Recovery, since_last_clear
 from acp_recovery.history.transcript import OWN_ROLES, Transcript, unmarked
 from acp_recovery.protocol.updates import Text
 from acp_recovery.rules.agent.basis import LOADING, RESTART_IN_V1
+from acp_recovery.rules.loss import Loss
 from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, Unexercised, agent_rule
 from acp_recovery.scenario.markers import Label, labels_in
 from acp_recovery.scenario.texts import LINK_NAME
@@ -29,6 +30,7 @@ _MOST_WORDS = 4
     fix="Flush each turn before you acknowledge it. While replaying, go on past a bad entry, on both sides of it.",
     spec=LOADING,
     spec_when=RESTART_IN_V1,
+    by_fault=True,
 )
 def replay_whole(view: AgentView) -> Iterator[Outcome]:
     """Every owed user and agent message is replayed whole, with no word, line or punctuation added, lost or moved.
@@ -72,6 +74,7 @@ def replay_outcomes(expected: Expected) -> Iterator[Outcome]:
             at,
             kind="missing",
             turns={message.label.turn for message in missing},
+            loss=Loss(expected, [each.label for each in missing], [each.label for each in expected.messages]),
         )
     for turn in expected.warned_turns:
         yield from [_WARNED] * (Label("user", turn.number) not in shown.markers)
@@ -101,6 +104,7 @@ def _lost_word(original: str, replayed: str) -> str | None:
 @agent_rule(
     harm="Answers stand before their questions.",
     fix="Replay in the order of the conversation, not by timestamp, id or role.",
+    by_fault=True,
 )
 def replay_ordered(view: AgentView) -> Iterator[Outcome]:
     """Owed messages come in the order in which they happened, and each call stands in its place among them."""
@@ -147,6 +151,7 @@ def _begun(message: Message, shown: Transcript) -> bool:
 @agent_rule(
     harm="The user sees the same message twice.",
     fix="Replay each entry once, and replace a session's listeners on a load instead of adding to them.",
+    by_fault=True,
 )
 def replay_once(view: AgentView) -> Iterator[Outcome]:
     """No message comes twice in a replay, or twice in a later live turn. In v2, the chunks of a message that the
@@ -320,6 +325,6 @@ def nothing_invented(view: AgentView) -> Iterator[Outcome]:
             if not words(rest) or stands_in or any(command in rest for command in commands):
                 yield HELD
             elif not unclear:
-                yield Broken(f'The replay has the user say "{excerpt(rest, 100)}".', at, quote=excerpt(rest, 100))
+                yield Broken(f'The replay has the user say "{excerpt(rest, 100)}".', at)
             else:
                 yield Excused("The text may be what is left of a damaged or refused prompt.")

@@ -14,6 +14,7 @@ from acp_recovery.rules.rule import HELD, Broken, Outcome, agent_rule
 @agent_rule(
     harm="An editor finds sessions through the list, so the user cannot get back to one that is intact.",
     fix="Decide each session alone, and rebuild an index that cannot be read from the transcripts before you write it.",
+    by_fault=True,
 )
 def list_whole(view: AgentView) -> Iterator[Outcome]:
     """`session/list` answers with success, and has each session with a finished turn once, and none that was deleted.

@@ -22,6 +22,7 @@ _PLACES = {"replay": "the replay", "context": "the model's context"}
 @agent_rule(
     harm="One conversation leaks into another, or takes another down with it.",
     fix="Key all that you store and cache by session, and read only the session that is asked for.",
+    by_fault=True,
 )
 def sessions_apart(view: AgentView) -> Iterator[Outcome]:
     """Nothing of one session shows in another, but for what a fork inherited. Damage to one leaves another whole."""
@@ -89,8 +90,8 @@ def _retry_answered(view: AgentView, retry: PlayedTurn, first: PlayedTurn) -> It
     ids += [first.end.message_id] * (
         first.end.accepted and retry.at < first.ended_at and "http-lose-202" in first.faults
     )
-    if (error := retry.end.error) is not None:
-        yield Broken(f"{retried} {excerpt(retry.end.describe())}", retry.last_at, kind="error", quote=error.message)
+    if retry.end.error is not None:
+        yield Broken(f"{retried} {excerpt(retry.end.describe())}", retry.last_at, kind="error")
     elif (retry.timed_out or (first.timed_out and first.connection == retry.connection)) and not retry.end.accepted:
         yield Broken(f"{retried} was not answered in time.", retry.at, kind="timeout")
     elif retry.end.accepted and ids:

@@ -95,6 +95,7 @@ def no_orphan_update(view: AgentView) -> Iterator[Outcome]:
 @agent_rule(
     harm="The user no longer sees what the agent did to their files.",
     fix="Store tool calls with the messages, and replay them.",
+    by_fault=True,
 )
 def tools_replayed(view: AgentView) -> Iterator[Outcome]:
     """Every owed tool call is replayed."""

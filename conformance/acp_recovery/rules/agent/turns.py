@@ -22,6 +22,7 @@ _TOOLS_CAME_LATE = Excused("The test tool was not yet there in the first turn, a
 @agent_rule(
     harm="The conversation can be read, but not carried on.",
     fix="On a load, restore all that session/new sets up: the model, the MCP servers, and an idle state.",
+    by_fault=True,
 )
 def session_continues(view: AgentView) -> Iterator[Outcome]:
     """A prompt reaches the model and its answer comes back, and after a recovery the tools that worked before still
@@ -99,10 +100,10 @@ def _afterwards(view: AgentView, turn: PlayedTurn) -> str:
 
 
 def _unanswered(view: AgentView, subject: str, turn: PlayedTurn) -> Broken:
-    def broken(how: str, kind: str, quote: str = "") -> Broken:
+    def broken(how: str, kind: str) -> Broken:
         if any(request.huge_image for _, request in turn.main_requests[-1:]) and not turn.faults:
-            how, kind, quote = "was refused, as it still sent the image that the provider had refused.", "image", ""
-        return Broken(f"{subject} {how}", turn.last_at, kind=kind, quote=quote, turns=[turn.number])
+            how, kind = "was refused, as it still sent the image that the provider had refused.", "image"
+        return Broken(f"{subject} {how}", turn.last_at, kind=kind, turns=[turn.number])
 
     if not turn.end.over and turn.timed_out:
         return broken("did not end in time.", "timeout")
@@ -112,16 +113,14 @@ def _unanswered(view: AgentView, subject: str, turn: PlayedTurn) -> Broken:
         return broken(f"never ended: {ended}.", "disconnected")
     if not turn.end.normal:
         error, ending = turn.end.error, f"{excerpt(turn.end.describe()).rstrip('.')}."
-        return broken(
-            ending, *((f"error{error.code}", error.message) if error else ("stopped", str(turn.end.stop_reason)))
-        )
+        return broken(ending, f"error{error.code}" if error else "stopped")
     said = excerpt(turn.live.text["agent"], 120)
     told = f' The agent said "{said}".' if said else ""
     if turn.main_requests or not turn.scripted:
-        return broken(f"never showed the model's answer.{told}", "no-answer", said)
+        return broken(f"never showed the model's answer.{told}", "no-answer")
     if turn.asked:
         return broken("asked the model, but without its prompt.", "no-prompt")
-    return broken(f"never reached the model.{told}", "no-request", said)
+    return broken(f"never reached the model.{told}", "no-request")
 
 
 def _tools_work(expected: Expected, subject: str, turn: PlayedTurn) -> Iterator[Outcome]:
@@ -152,7 +151,7 @@ def _refusals(view: AgentView, kind: Literal["unpaired", "refused"]) -> Iterator
         for at, request in turn.asked:
             if reasons := getattr(request, kind):
                 breach = Broken(
-                    f"A provider would refuse the request {which}: {excerpt(reasons[0])}", at, quote=reasons[0]
+                    f"A provider would refuse the request {which}: {excerpt(reasons[0])}", at, detail=reasons[0]
                 )
                 # A turn that went badly was free to fail, so this matters only if the next is refused too.
                 yield from _blamed(view, turn, replace(breach, only_a_warning=turn.went_badly), is_habit)

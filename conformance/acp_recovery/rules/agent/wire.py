@@ -18,7 +18,7 @@ def wire_valid(view: AgentView) -> Iterator[Outcome]:
     """Stdout holds only JSON-RPC, and the messages of a recovery fit the schema. An update kind that is newer than the
     schema is a warning."""
     for at, what in view.invalid_messages:
-        yield Broken(f"The agent sent something that is no ACP message: {excerpt(what)}", at, quote=excerpt(what))
+        yield Broken(f"The agent sent something that is no ACP message: {excerpt(what)}", at)
     for recovery in view.recoveries:
         yield from _schema_outcomes(recovery, schema_for(view.header.protocol))
 
@@ -35,7 +35,7 @@ def _schema_outcomes(recovery: Recovery, schema: Schema) -> Iterator[Outcome]:
             yield _schema_outcome(f"A replayed {kind}", problem, at, kind)
         elif not kind.startswith("_"):
             message = f'The update kind "{excerpt(kind, 60)}" is not in the schema.'
-            yield Broken(message, at, kind="unknown-update", quote=kind, only_a_warning=True)
+            yield Broken(message, at, kind="unknown-update", only_a_warning=True)
     # The protocol's own example answers a v1 load with null.
     if recovery.succeeded and not recovery.is_fork and (recovery.result is not None or recovery.version > 1):
         problem = schema.response_problem(recovery.method, recovery.result)
@@ -44,4 +44,4 @@ def _schema_outcomes(recovery: Recovery, schema: Schema) -> Iterator[Outcome]:
 
 def _schema_outcome(subject: str, problem: str | None, at: int, kind: str) -> Outcome:
     said = excerpt(problem)
-    return Broken(f"{subject} does not fit the schema: {said}", at, kind=kind, quote=said) if problem else HELD
+    return Broken(f"{subject} does not fit the schema: {said}", at, kind=kind) if problem else HELD

@@ -74,7 +74,7 @@ def turn_settles(view: ClientView) -> Iterator[Outcome]:
         if failing and len(row := list(group)) >= CHANCES and row[-1] is turns[-1]:
             message = f"Turns {row[0].number} to {row[-1].number} all failed, although the fault was over."
             said, at = excerpt(row[-1].error), row[-1].ended_at or row[-1].at
-            yield Broken(f"{message} The last error: {said}", at, kind="stuck", quote=said)
+            yield Broken(f"{message} The last error: {said}", at, kind="stuck")
 
 
 @client_rule(
@@ -99,7 +99,7 @@ def _unsettled(turn: PlayedClientTurn) -> Broken | None:
     for method, times in turn.requests.most_common(1):
         if times > MOST_REQUESTS:
             message = f"{subject} sent {excerpt(method, 60)} more than {MOST_REQUESTS} times."
-            return Broken(message, at, kind="retries", quote=method)
+            return Broken(message, at, kind="retries", detail=method)
     if turn.timeout is not None:
         message = f"{subject} never ended: it was given up by the suite, with a timeout of {turn.timeout:g} s."
         return Broken(message, at, kind="timeout")

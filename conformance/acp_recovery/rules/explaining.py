@@ -1,0 +1,32 @@
+"""Gives a finding on an agent its cause, its advice and its evidence."""
+
+from msgspec.structs import replace
+
+from acp_recovery.history.agent_view import AgentView
+from acp_recovery.results import Finding, cause_name
+from acp_recovery.rules.conditions import CONDITIONS, conditions_before
+from acp_recovery.rules.diagnosis import diagnose
+from acp_recovery.rules.rule import Broken
+from acp_recovery.rules.surroundings import Surroundings
+
+
+def explained(finding: Finding, breach: Broken, view: AgentView, *, by_fault: bool) -> Finding:
+    around = Surroundings(view, breach.at)
+    refusal = "" if around.refusal in finding.message else around.refusal
+    finding = replace(finding, stored=around.stored, refusal=refusal, stderr=around.stderr)
+    if not by_fault:
+        return finding
+    conditions, lost = conditions_before(view, breach.at), breach.loss.part if breach.loss else ""
+    diagnosis = diagnose(view, finding.rule, breach, conditions)
+    # With none of the usual conditions, the scenario itself is what brings the defect out.
+    conditions = conditions or [view.header.scenario]
+    name = diagnosis.name or conditions[0]
+    return replace(
+        finding,
+        message=f"{finding.message} {diagnosis.seen}".strip(),
+        cause=cause_name(finding.cause, name, "" if diagnosis.name else lost),
+        lost=lost,
+        conditions=tuple(conditions),
+        when=diagnosis.words or CONDITIONS.get(name, ""),
+        advice=diagnosis.advice,
+    )

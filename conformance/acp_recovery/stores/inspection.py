@@ -1,0 +1,66 @@
+"""Describes the files of a store: the messages that they hold, and what in them cannot be read."""
+
+import re
+from collections.abc import Collection, Iterable
+from itertools import islice
+from pathlib import Path
+
+from acp_recovery.history.stored import BadLine, BrokenLink, Shape, StoredFile
+from acp_recovery.scenario.markers import Label, find_markers
+from acp_recovery.stores import files, find_stores
+from acp_recovery.stores.chain import broken_links
+from acp_recovery.stores.records import printable, structure_of, text_of
+from acp_recovery.stores.text import TextStore
+from acp_recovery.stores.text_file import TextFile
+
+_NO_STORES = frozenset({"node_modules", "__pycache__"})
+_MOST_FLAWS = 5
+_MOST_TRIES = 20
+_SHOWN = 30
+_OPENING = re.compile(r'\{\s*"[^"]{0,100}"')
+
+
+def inspect_store(root: Path, known: Collection[str]) -> list[StoredFile]:
+    """Each store under `root`, and what is left of the `known` ones, which may no longer look like one."""
+    found = {
+        store.name: _text_file(store.name, store.file)
+        if isinstance(store, TextStore)
+        else StoredFile(store.name, store.shape, _whole(text_of(entry.value) for entry in store.entries))
+        for store in find_stores(root, without=_NO_STORES)
+    }
+    left = (name for name in known if name not in found and files.may_touch(root, root / name))
+    return [*found.values(), *(_text_file(name, TextFile(files.read(root / name))) for name in sorted(left))]
+
+
+def _text_file(name: str, file: TextFile) -> StoredFile:
+    shape: Shape = file.shape or "text"
+    if shape != "json-lines":
+        return StoredFile(name, shape, _whole(file.pieces) if file.shape else [])
+    lines = {number: line for number, line in enumerate(file.pieces, 1) if line.strip()}
+    records = {number: record for number, line in lines.items() if (record := structure_of(line)) is not None}
+    messages: dict[Label, None] = {}
+    ahead = {}
+    for number, line in lines.items():
+        ahead[number] = len(messages)
+        messages |= dict.fromkeys(_whole([line]) if number in records else ())
+    openings = {match[0] for number in records if (match := _OPENING.match(lines[number]))}
+    bad = (_bad_line(number, ahead[number], lines[number], openings) for number in lines if number not in records)
+    links = (BrokenLink(number, ahead[number], printable(key)) for number, key in broken_links(records))
+    return StoredFile(name, shape, list(messages), list(islice(bad, _MOST_FLAWS)), list(islice(links, _MOST_FLAWS)))
+
+
+def _bad_line(number: int, ahead: int, line: str, openings: Collection[str]) -> BadLine:
+    """A record that was glued on opens as the others do, and runs to the end of the line."""
+    starts = (match.start() for match in _OPENING.finditer(line, 1) if match[0] in openings)
+    for start in islice(starts, _MOST_TRIES):
+        if structure_of(line[start:]) is not None:
+            joint = printable(line[max(start - _SHOWN, 0) : start + _SHOWN])
+            return BadLine(number, ahead, joint, _whole([line[start:]]))
+    return BadLine(number, ahead)
+
+
+def _whole(texts: Iterable[str]) -> list[Label]:
+    """The messages that have both their markers. An index may hold only the first or the last words of one."""
+    markers = [marker for text in texts for marker in find_markers(text)]
+    ended = {marker.label for marker in markers if marker.ends}
+    return list({marker.label: None for marker in markers if not marker.ends and marker.label in ended})
