@@ -22,6 +22,8 @@ DRIVER = 0
 # How the reason of an `Abandoned` event begins in these two cases.
 DID_NOT_LAND = "The fault did not land"
 SUITE_FAILED = "acp-recovery itself failed"
+# What leads up to the stderr in a reason.
+END_OF_STDERR = " The end of its stderr:\n"
 # The whole reason where the clock spoiled a scenario, which is then run again.
 NEW_MINUTE = "A new minute began between the session's creation and its load."
 

@@ -30,13 +30,18 @@ class BrokenLink(Struct, frozen=True):
 
 
 class StoredFile(Struct, frozen=True, omit_defaults=True):
-    """A file of the store, and the messages that its readable records hold whole, in order."""
+    """A file of the store, and the messages that its readable records hold whole, in order.
+
+    One that is `compressed` may hold more, unless it `is_read` to its end.
+    """
 
     path: str  # from the root of the sandbox
     shape: Shape
     messages: list[Label] = []
     bad_lines: list[BadLine] = []
     broken_links: list[BrokenLink] = []
+    compressed: bool = False
+    is_read: bool = True
 
 
 class StoredBytes(Struct, frozen=True, omit_defaults=True):

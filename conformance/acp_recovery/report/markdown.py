@@ -6,6 +6,7 @@ from itertools import groupby
 
 from acp_recovery.report import wording
 from acp_recovery.report.causes import Cause, causes_of
+from acp_recovery.report.evidence import evidence_of
 from acp_recovery.report.model import Report
 from acp_recovery.text import counted, excerpt, harmless
 
@@ -85,6 +86,8 @@ def describe_cause(cause: Cause, *, advise: bool = True) -> str:
     lines += [f"- Reason: {escaped(reason)}" for reason in cause.reasons]
     lines += [f"- In: {escaped(', '.join([cause.result.scenario, *wording.also_in(cause)]), 3000)}"]
     lines += [f"- Again: {code(first.reproduce)}"] if first.reproduce else []
+    for name, text in evidence_of(first) if advise and cause.word == "FAILED" else ():
+        lines += [f"- {name}:", *(f"  - {code(line.strip())}" for line in text.splitlines())]
     return "\n".join(lines)
 
 

@@ -30,7 +30,8 @@ CONDITIONS = {
     "dropped-connection": "after a dropped connection",
     "kill": "after a kill",
     "fork": "with a fork",
-    "command": "after a command that changes the context",
+    "clear": "after a command that clears the context",
+    "compaction": "after a compaction",
     "large-message": "with a large message",
     "attachment": "with an attachment",
     "other-cwd": "with another working directory",
@@ -93,8 +94,9 @@ def _drops(kind: str) -> bool:
 def _conversation(view: AgentView, at: int) -> Iterator[str]:
     for turn in (turn for turn in view.turns if turn.at < at):
         interrupted = any(kind in _KILLS or _drops(kind) for kind in turn.faults) and not turn.timed_out
-        signs = {"interrupted-turn": interrupted, "command": not turn.number, "large-message": turn.large}
-        yield from (name for name, holds in (signs | {"attachment": bool(turn.attachments)}).items() if holds)
+        signs = {"interrupted-turn": interrupted, "large-message": turn.large, "attachment": bool(turn.attachments)}
+        signs |= {"clear" if turn.clears else "compaction": not turn.number}
+        yield from (name for name, holds in signs.items() if holds)
     for recovery in (each for each in view.recoveries if each.at <= at):
         signs = {"interrupted-replay": recovery.interrupted, "fork": recovery.is_fork}
         signs |= {"other-cwd": recovery.cwd_differs is not None, "second-owner": recovery.contested}

@@ -23,7 +23,7 @@ def explained(finding: Finding, breach: Broken, view: AgentView, *, by_fault: bo
     name = diagnosis.name or conditions[0]
     return replace(
         finding,
-        message=f"{finding.message} {diagnosis.seen}".strip(),
+        message=f"{finding.message.removesuffix('.')}. {diagnosis.seen}" if diagnosis.seen else finding.message,
         cause=cause_name(finding.cause, name, "" if diagnosis.name else lost),
         lost=lost,
         conditions=tuple(conditions),

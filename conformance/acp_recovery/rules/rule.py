@@ -27,6 +27,7 @@ class Broken:
     kind: str = ""
     detail: str = ""
     loss: Loss | None = None
+    is_failure: bool = False  # of a whole request, or of the agent's start
     turns: Collection[int] = ()
     only_a_warning: bool = False
     needs_control: bool = False

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -34,8 +35,9 @@ def inspect_store(root: Path, known: Collection[str]) -> list[StoredFile]:
 
 def _text_file(name: str, file: TextFile) -> StoredFile:
     shape: Shape = file.shape or "text"
+    stored = partial(StoredFile, name, shape, compressed=file.codec is not None, is_read=not file.problem)
     if shape != "json-lines":
-        return StoredFile(name, shape, _whole(file.pieces) if file.shape else [])
+        return stored(_whole(file.pieces) if file.shape else [])
     lines = {number: line for number, line in enumerate(file.pieces, 1) if line.strip()}
     records = {number: record for number, line in lines.items() if (record := structure_of(line)) is not None}
     messages: dict[Label, None] = {}
@@ -46,7 +48,7 @@ def _text_file(name: str, file: TextFile) -> StoredFile:
     openings = {match[0] for number in records if (match := _OPENING.match(lines[number]))}
     bad = (_bad_line(number, ahead[number], lines[number], openings) for number in lines if number not in records)
     links = (BrokenLink(number, ahead[number], printable(key)) for number, key in broken_links(records))
-    return StoredFile(name, shape, list(messages), list(islice(bad, _MOST_FLAWS)), list(islice(links, _MOST_FLAWS)))
+    return stored(list(messages), list(islice(bad, _MOST_FLAWS)), list(islice(links, _MOST_FLAWS)))
 
 
 def _bad_line(number: int, ahead: int, line: str, openings: Collection[str]) -> BadLine:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from acp_recovery.history.agent_view import AgentView
-from acp_recovery.history.events import Abandoned
+from acp_recovery.history.events import END_OF_STDERR, Abandoned
 from acp_recovery.history.expected import Expected
 from acp_recovery.history.notices import load_notices
 from acp_recovery.history.session_requests import Recovery, SessionRequest
@@ -33,8 +34,9 @@ def load_succeeds(view: AgentView) -> Iterator[Outcome]:
     otherwise, for a fork with no turn of its own, and for a load that is measured."""
     for at, event in enumerate(view.events):
         if isinstance(event, Abandoned) and event.culprit == "agent" and at > view.first_fault:
-            message = f"The agent could not be used again after the fault. {excerpt(event.reason, 400)}"
-            yield Broken(message, at, kind="start")
+            # The stderr stands beside the finding.
+            how = excerpt(event.reason.partition(END_OF_STDERR)[0], 400)
+            yield Broken(f"The agent could not be used again after the fault. {how}", at, kind="start", is_failure=True)
     for expected in view.expectations:
         if not (expected.neighbour_damaged or _silent_after_a_miss(view, expected.recovery)):
             yield from load_outcomes(expected)
@@ -78,13 +80,14 @@ def _may_refuse(expected: Expected) -> bool:
 
 
 def request_failure(subject: str, request: SessionRequest) -> Broken:
+    failure = partial(Broken, is_failure=True)
     if (error := request.error) is not None:
         said = excerpt(error.message + ("" if error.data is None else f" {error.data}"))
         message = f"{subject} failed with error {error.code}: {said}"
-        return Broken(message, request.last_at, kind=f"error{error.code}")
+        return failure(message, request.last_at, kind=f"error{error.code}")
     if request.timed_out:
-        return Broken(f"{subject} was not answered in time.", request.at, kind="timeout")
-    return Broken(f"{subject} was never answered: the connection ended.", request.at, kind="disconnected")
+        return failure(f"{subject} was not answered in time.", request.at, kind="timeout")
+    return failure(f"{subject} was never answered: the connection ended.", request.at, kind="disconnected")
 
 
 @agent_rule(

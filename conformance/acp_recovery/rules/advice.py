@@ -1,0 +1,50 @@
+"""What to change, for each thing that the evidence can show. It takes the place of a rule's general `fix`."""
+
+EACH_LINE = (
+    "Parse each line by itself, and catch its error there: report the loss, and go on with the next line. "
+    "Do so wherever the file is read, also for session/list."
+)
+END_THE_LINE = (
+    "Before you append, look at the file's last byte. If it is not a newline, write one first. "
+    "Do so after a start, and after any write that failed."
+)
+CUT_THE_END = "Before you append, cut the file back to the end of its last whole record, or begin another file."
+KEEP_THE_START = "Catch the error at a torn end of the file, and keep all that was decoded ahead of it."
+BRIDGE_THE_GAP = "Where a parent is missing, go on with the record next to it in the file."
+RENAME = "Write the new content to another file, flush it, and rename it over the old one. Or only ever append."
+KEEP_THE_FILE = "Never save a session that you have not read, or could not read, over its file. Append, or use another."
+REPORT_THE_WRITE = "When a write fails, say so in that turn. Or keep the entries, and write them with the next."
+WRITE_FIRST = "Write a turn, and wait for that write, before you answer its prompt or report the idle state."
+STORE_IT = "Store each message whole, however large, and finish writing before the turn ends."
+REPLAY_IT = "The writing works, so mend the reading: replay each message that the session has stored."
+
+_EACH_RECORD = "Decode each record by itself, and catch its error there: report the loss, and go on with the next."
+_REBUILD = "Catch the error in reading that file, and rebuild what it held from the transcript."
+_BY_ID = "Find a session by its id alone, and compare folders by their real paths."
+_WHOLE_TRANSCRIPT = "Replay the whole transcript. Only the model's context starts at a summary."
+AFTER_DAMAGE = {
+    "unreadable-record": _EACH_RECORD,
+    "textless-record": "Check the fields of each record before you use them. Leave out one that lacks its text, report "
+    "the loss, and go on.",
+    "lost-record": "Rely on no record being there, not even the first: use each of the others for what it holds.",
+    "unreadable-metadata": _REBUILD,
+    "lost-metadata": "Find a session by its transcript, and rebuild the missing file from that.",
+    "stale-metadata": "Where the transcript has more than its metadata says, believe the transcript.",
+    "other-cwd": _BY_ID,
+}
+_LEFT_BEHIND = "Look for what the last process left behind, such as a lock file or a mark that a turn is running."
+
+# By the condition that came before: for a request that failed, and for messages that are stored and not replayed.
+FOR_A_FAILURE = AFTER_DAMAGE | {
+    "bad-reply": "Expect a stored reply to have arguments that are not JSON, or no text, and go on past it.",
+    "full-disk": f"A write can stop half way on a full disk. {RENAME}",
+    "interrupted-turn": f"Expect the last turn to be unfinished, with a call that has no result. {_LEFT_BEHIND}",
+    "dropped-connection": "Free a connection's sessions when it ends, or let a new connection take them over.",
+    "kill": f"{_LEFT_BEHIND} Use a lock that ends with its process, such as flock.",
+}
+FOR_A_REPLAY = AFTER_DAMAGE | {
+    "compaction": _WHOLE_TRANSCRIPT,
+    "clear": "Keep what follows the command under the session's own id, where a new process looks for it.",
+    "long-context": _WHOLE_TRANSCRIPT,
+    "second-owner": "Let one process at a time add to a session: lock it, and refuse a second load.",
+}
