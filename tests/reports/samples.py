@@ -25,7 +25,7 @@ HOSTILE = (
 
 def finding(rule="nothing-pending", message="Something is wrong.", **fields):
     defaults = {"severity": "error", "basis": "recovery", "reproduce": "acp-recovery run -- ./my-agent", "event": 0}
-    defaults["cause"] = message
+    defaults["cause"] = f"{rule}.{message}"
     return Finding(rule=rule, message=message, **defaults | fields)
 
 

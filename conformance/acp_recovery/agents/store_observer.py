@@ -11,11 +11,12 @@ from acp_recovery.history.recorder import Recorder
 from acp_recovery.history.stored import StoredBytes
 from acp_recovery.stores import files
 from acp_recovery.stores.inspection import inspect_store
-from acp_recovery.stores.records import STRETCH, CannotInject, around_difference, printable
+from acp_recovery.stores.records import STRETCH, CannotInject, printable
 from acp_recovery.stores.text_file import TextFile
 
 # Reading a larger conversation again at each stop would take longer than the scenario.
 MOST_TEXT_BYTES = 32 * 1024 * 1024
+_END = 48
 
 
 @dataclass
@@ -54,15 +55,12 @@ class StoreObserver:
         return {name: self._text(name) for name, is_text in self._known.items() if is_text}
 
     def follow_full_disk(self, before: dict[str, str], recorder: Recorder) -> None:
-        """Record and watch the first file that a full disk left with half a record, or with less than it had."""
+        """Record and watch the first file that a full disk left with half a record, or unreadable."""
         for name, text in self.texts().items():
             old = before.get(name, "")
             is_torn = old.endswith("\n") and text.startswith(old) and not text.endswith("\n")
-            if is_torn or (len(text) < len(old) and TextFile(files.as_bytes(text)).shape is None):
-                last = text[text.rfind("\n") + 1 :][-STRETCH // 3 :]
-                where = f"line {text.count('\n') + 1}" if is_torn else "the whole file"
-                stretches = ("", printable(last)) if is_torn else around_difference(old, text)
-                self._followed = StoredBytes(name, where, *stretches), text
+            if is_torn or (text != old and TextFile(files.as_bytes(text)).shape is None):
+                self._followed = StoredBytes(name, "its end", printable(old[-_END:]), printable(text[-_END:])), text
                 recorder.add(ev.StoreChanged, stored=self._followed[0])
                 return
 

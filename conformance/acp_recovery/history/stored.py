@@ -22,23 +22,24 @@ class BadLine(Struct, frozen=True, omit_defaults=True):
 
 
 class BrokenLink(Struct, frozen=True):
-    """A line whose `key` names a parent record that the file lacks, with `ahead` of its file's messages before it."""
+    """A line that names a parent record which the file lacks, with `ahead` of its file's messages before it."""
 
     number: int
     ahead: int
-    key: str
 
 
 class StoredFile(Struct, frozen=True, omit_defaults=True):
     """A file of the store, and the messages that its readable records hold whole, in order.
 
-    One that is `compressed` may hold more, unless it `is_read` to its end.
+    Each record may name its parent under `parent_key`. A file that is `compressed` may hold more, unless it `is_read`
+    to its end.
     """
 
     path: str  # from the root of the sandbox
     shape: Shape
     messages: list[Label] = []
     bad_lines: list[BadLine] = []
+    parent_key: str = ""
     broken_links: list[BrokenLink] = []
     compressed: bool = False
     is_read: bool = True

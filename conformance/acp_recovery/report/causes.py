@@ -14,6 +14,8 @@ from acp_recovery.rules.loss import EVERYTHING
 from acp_recovery.scenario.steps import LEVELS, Level
 
 _CORE = [scenario for groups in CORE_SCENARIOS.values() for group in groups for scenario in group]
+# This rule applies those to a session whose neighbour was damaged.
+_REPEATS = {"sessions-apart": ["load-succeeds", "replay-whole", "context-whole"]}
 
 
 @dataclass(frozen=True)
@@ -84,10 +86,10 @@ def causes_of(results: Iterable[Result]) -> list[Cause]:
 
     A new error is never shown under a known one. A warning is shown with an error that has its cause.
     """
-    found: dict[tuple[str, str], list[tuple[Result, Finding]]] = defaultdict(list)
+    found: dict[str, list[tuple[Result, Finding]]] = defaultdict(list)
     for result in results:
         for finding in result.findings:
-            found[finding.rule, finding.cause].append((result, finding))
+            found[finding.cause or finding.rule].append((result, finding))
     causes = []
     for pairs in found.values():
         pairs.sort(key=_plainness)
@@ -118,9 +120,10 @@ def with_plain_causes(results: Sequence[Result]) -> list[Result]:
 
     def traced(finding: Finding) -> Finding:
         for scenario in (PLAIN_RESTART, *[PLAIN_KILL] * (KILL in finding.conditions)):
-            same = plain.get((scenario, finding.rule))
-            if same and finding.conditions and same.kind == finding.kind and same.lost in (finding.lost, EVERYTHING):
-                return replace(finding, cause=same.cause, when=same.when, advice=same.advice)
+            for rule in _REPEATS.get(finding.rule, [finding.rule]) if finding.conditions else ():
+                same = plain.get((scenario, rule))
+                if same and same.kind == finding.kind and same.lost in (finding.lost, EVERYTHING):
+                    return replace(finding, cause=same.cause, when=same.when, advice=same.advice)
         return finding
 
     plain = {key: traced(finding) for key, finding in plain.items()}

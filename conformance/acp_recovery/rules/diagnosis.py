@@ -13,6 +13,8 @@ from acp_recovery.rules.rule import Broken
 from acp_recovery.scenario.markers import Label
 from acp_recovery.text import listed, quoted, visible
 
+_ALL_AHEAD = "Every turn ahead of the damaged record was lost, and what is behind it came back."
+
 
 @dataclass(frozen=True)
 class Diagnosis:
@@ -32,7 +34,8 @@ def diagnose(view: AgentView, rule: str, breach: Broken, conditions: Sequence[st
     checks: list[Callable[[], Diagnosis | None]] = [store.glued_line]
     if breach.loss is not None:
         checks = [store.torn_in_place, store.broken_chain, store.behind_torn_end, store.glued_line]
-        checks += [store.written_over, store.stops_at_bad_line, store.not_stored, store.intact, store.by_condition]
+        checks += [store.written_over, store.not_stored, store.stops_at_damage, store.starts_behind_damage]
+        checks += [store.intact, store.by_condition]
     elif breach.is_failure:
         checks = [store.torn_in_place, store.written_over, store.unreadable_line, store.not_stored, store.by_condition]
     elif rule == "list-whole":
@@ -82,18 +85,23 @@ class _Store:
         return None
 
     def broken_chain(self) -> Diagnosis | None:
-        for file in self._files:
-            for link in reversed(file.broken_links):
-                before, behind = self._sides(file, link.ahead)
+        for file in (file for file in self._files if file.parent_key):
+            key, gaps = quoted(file.parent_key), ((link, self._sides(file, link.ahead)) for link in file.broken_links)
+            for link, (ahead, behind) in gaps:
                 # An agent that stops at a bad line loses all behind it too, whatever its records say.
-                ends_here = self._all_lost(behind, but=before) and not file.bad_lines
-                if self._all_lost(before, but=behind) or ends_here:
-                    seen = (
-                        f"Line {link.number} of {file.path} names in {quoted(link.key)} a parent that no readable "
-                        f"record has. All {'behind' if ends_here else 'ahead of'} that gap is stored, and was lost."
-                    )
-                    return Diagnosis(seen, advice.BRIDGE_THE_GAP, "broken-chain", "with a broken chain of parents")
+                ends_here = self._all_lost(behind, but=ahead) and not file.bad_lines
+                if self._all_lost(ahead, but=behind) or ends_here:
+                    gap = f"Line {link.number} of {file.path} names in {key} a parent that no readable record has."
+                    return _chain(f"{gap} All {'behind' if ends_here else 'ahead of'} that is stored, and was lost.")
+            # A record that the agent cannot use is a gap too.
+            if self._starts_behind_damage():
+                return _chain(f"Each record of {file.path} names its parent in {key}. {_ALL_AHEAD}")
         return None
+
+    def starts_behind_damage(self) -> Diagnosis | None:
+        words = "with a read that starts behind a bad record"
+        mend = f"Go on past a bad record on both sides of it. {advice.BRIDGE_THE_GAP}"
+        return Diagnosis(_ALL_AHEAD, mend, "starts-behind-bad-record", words) if self._starts_behind_damage() else None
 
     def glued_line(self) -> Diagnosis | None:
         for file in (file for files in self._reads.values() for file in files):
@@ -127,12 +135,15 @@ class _Store:
                 return Diagnosis(f"{seen} or removed it.", advice.KEEP_THE_FILE, "written-over", words)
         return None
 
-    def stops_at_bad_line(self) -> Diagnosis | None:
+    def stops_at_damage(self) -> Diagnosis | None:
+        named = "stops-at-bad-record", "with a read that stops at a bad record"
         for file in (file for file in self._files if file.bad_lines):
-            before, behind = self._sides(file, file.bad_lines[0].ahead)
-            if self._all_lost(behind, but=before or None):
-                seen = f"{_not_json(file)} All behind it is stored, and was lost."
-                return Diagnosis(seen, advice.EACH_LINE, "stops-at-bad-line", "with a read that stops at a bad line")
+            ahead, behind = self._sides(file, file.bad_lines[0].ahead)
+            if self._all_lost(behind, but=ahead):
+                return Diagnosis(f"{_not_json(file)} All behind it is stored, and was lost.", advice.EACH_LINE, *named)
+        ahead, behind = self._sides_of_damage()
+        if self._all_lost(behind, but=ahead):
+            return Diagnosis("Every turn behind the damaged record was lost.", advice.GO_ON, *named)
         return None
 
     def unreadable_line(self) -> Diagnosis | None:
@@ -206,10 +217,25 @@ class _Store:
         owed = set(self._breach.loss.owed if self._breach.loss else ())
         return owed.intersection(file.messages[:ahead]), owed.intersection(file.messages[ahead:])
 
-    def _all_lost(self, side: set[Label], *, but: set[Label] | None) -> bool:
-        """Whether all of one side was lost, and some of the other, if that is given, was not."""
-        lost = self._lost.keys()
-        return bool(side) and side <= lost and (but is None or bool(but - lost))
+    def _sides_of_damage(self) -> tuple[set[Label], set[Label]]:
+        """The owed messages of the turns ahead of the one whose record was damaged, and of those behind it."""
+        turns = {label.turn for label in self._expected.damaged if label.turn} if self._expected else set()
+        if len(turns) != 1 or self._breach.loss is None:
+            return set(), set()
+        [turn], owed = turns, self._breach.loss.owed
+        return {label for label in owed if label.turn < turn}, {label for label in owed if label.turn > turn}
+
+    def _starts_behind_damage(self) -> bool:
+        ahead, behind = self._sides_of_damage()
+        return self._all_lost(ahead, but=behind)
+
+    def _all_lost(self, side: set[Label], *, but: set[Label]) -> bool:
+        """Whether all of one side was lost, and some of the other was not."""
+        return bool(side) and side <= self._lost.keys() and bool(but - self._lost.keys())
+
+
+def _chain(seen: str) -> Diagnosis:
+    return Diagnosis(seen, advice.BRIDGE_THE_GAP, "broken-chain", "with a broken chain of parents")
 
 
 def _in_place(seen: str) -> Diagnosis:

@@ -1,7 +1,7 @@
 """Finds where a chain of records is broken, in a store whose records each name their parent."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
 
 from acp_recovery.stores.records import Json
@@ -12,18 +12,17 @@ _LEAST_LINKS = 3
 Fields = dict[str, str | int]
 
 
-def broken_links(records: Mapping[int, Json]) -> Iterator[tuple[int, str]]:
-    """The number of each record whose parent is not among them, and the key under which it names that parent."""
+def find_chain(records: Mapping[int, Json]) -> tuple[str, list[int]]:
+    """The key under which they name their parents, if they do, and the number of each whose parent is missing."""
     fields = {number: _fields(record) for number, record in records.items()}
     if (keys := _link_keys(list(fields.values()))) is None:
-        return
+        return "", []
     parent_key, id_key = keys
     ids = {record.get(id_key) for record in fields.values()}
     # The first record may name a root that is no record.
     _, *linked = (number for number, record in fields.items() if id_key in record)
     broken = [number for number in linked if parent_key in fields[number] and fields[number][parent_key] not in ids]
-    if 2 * len(broken) < len(linked):
-        yield from ((number, parent_key) for number in broken)
+    return (parent_key, broken) if 2 * len(broken) < len(linked) else ("", [])
 
 
 def _fields(record: Json) -> Fields:

@@ -9,7 +9,7 @@ from pathlib import Path
 from acp_recovery.history.stored import BadLine, BrokenLink, Shape, StoredFile
 from acp_recovery.scenario.markers import Label, find_markers
 from acp_recovery.stores import files, find_stores
-from acp_recovery.stores.chain import broken_links
+from acp_recovery.stores.chain import find_chain
 from acp_recovery.stores.records import printable, structure_of, text_of
 from acp_recovery.stores.text import TextStore
 from acp_recovery.stores.text_file import TextFile
@@ -47,8 +47,9 @@ def _text_file(name: str, file: TextFile) -> StoredFile:
         messages |= dict.fromkeys(_whole([line]) if number in records else ())
     openings = {match[0] for number in records if (match := _OPENING.match(lines[number]))}
     bad = (_bad_line(number, ahead[number], lines[number], openings) for number in lines if number not in records)
-    links = (BrokenLink(number, ahead[number], printable(key)) for number, key in broken_links(records))
-    return stored(list(messages), list(islice(bad, _MOST_FLAWS)), list(islice(links, _MOST_FLAWS)))
+    parent_key, broken = find_chain(records)
+    links = [BrokenLink(number, ahead[number]) for number in broken[-_MOST_FLAWS:]]
+    return stored(list(messages), list(islice(bad, _MOST_FLAWS)), printable(parent_key), links)
 
 
 def _bad_line(number: int, ahead: int, line: str, openings: Collection[str]) -> BadLine:
