@@ -8,6 +8,7 @@ import pytest
 from acp_recovery.config.options import Config
 from acp_recovery.history import events as ev
 from acp_recovery.history.file import dump_history
+from acp_recovery.history.stored import StoredBytes
 from acp_recovery.report.model import Program, Run
 from acp_recovery.results import Finding, Result
 from acp_recovery.scenario.markers import Label
@@ -21,6 +22,7 @@ HOSTILE = (
     "\n# heading\n```\n[link](http://example.invalid) ![x](//example.invalid) `a` **b** | c | @octocat &lt;"
     "{{ 7 * 7 }} [red]rich[/red] [[ATTACHMENT|secret.txt]]"
 )
+EVIDENCE = {"stderr": HOSTILE, "refusal": HOSTILE, "stored": StoredBytes(*[HOSTILE] * 5)}
 
 
 def finding(rule="nothing-pending", message="Something is wrong.", **fields):

@@ -12,13 +12,12 @@ from msgspec.structs import replace
 
 from acp_recovery.report import badge, json_file, junit, markdown, scoreboard, terminal
 from acp_recovery.report.baseline import Baseline
-from acp_recovery.report.causes import causes_of
 from acp_recovery.report.changes import Changes
 from acp_recovery.report.model import Drift, Program, Run
 from acp_recovery.report.verdict import conclude
 from acp_recovery.run.recording import RunRecorder
 from acp_recovery.tomlfile import parse_toml
-from reports.samples import AGENT, HOSTILE, close, core, finding, options, result
+from reports.samples import AGENT, EVIDENCE, HOSTILE, close, core, finding, options, result
 
 RUN = Run(command="acp-recovery run -- ./my-agent", isolation="throwaway HOME", out="out", versions={"python": "3.11"})
 MIXED = conclude(
@@ -44,7 +43,7 @@ ATTACKED = conclude(
     Program(HOSTILE, HOSTILE),
     replace(RUN, command=HOSTILE, limits=[HOSTILE]),
     [
-        result("kill-during-tool", finding(message=HOSTILE, reproduce=HOSTILE)),
+        result("kill-during-tool", finding(message=HOSTILE, reproduce=HOSTILE, **EVIDENCE)),
         result("body-missing", finding(message=HOSTILE, known=HOSTILE), accepted=True),
         result("body-null", status="inconclusive", reason=HOSTILE),
         result("upgrade", status="skipped", reason=HOSTILE),
@@ -146,11 +145,6 @@ def test_the_report_says_how_to_repeat_the_run(tmp_path):
     )
     for name in ("report.md", "report.html", "junit.xml"):
         assert all(fact in (tmp_path / name).read_text() for fact in ("mine.toml", "loopback only", "Seed"))
-
-
-def test_the_bases_are_kept_apart():
-    causes = causes_of([result("a", finding()), result("b", finding(basis="spec")), result("c", finding())])
-    assert [(cause.first.basis, cause.scenarios) for cause in causes] == [("spec", ["b"]), ("recovery", ["a", "c"])]
 
 
 def test_a_terminal_gets_a_bar_and_colour_and_no_escape_of_the_agents(monkeypatch):

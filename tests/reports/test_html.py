@@ -8,7 +8,7 @@ from acp_recovery.report.html import page as page_module
 from acp_recovery.report.model import Program
 from acp_recovery.run.recording import RunRecorder
 from acp_recovery.scenario.markers import Label
-from reports.samples import HOSTILE, close, finding, killed_during_tool, options, program, result
+from reports.samples import EVIDENCE, HOSTILE, close, finding, killed_during_tool, options, program, result
 
 
 def publish(folder, history, *findings, **more):
@@ -29,7 +29,7 @@ def test_in_chromium(tmp_path):
     from playwright.sync_api import sync_playwright
 
     history, at = killed_during_tool(HOSTILE, title=HOSTILE)
-    found = finding(message=HOSTILE, reproduce=HOSTILE, event=at)
+    found = finding(message=HOSTILE, reproduce=HOSTILE, event=at, **EVIDENCE)
     publish(tmp_path, history, found, agent=Program(HOSTILE, HOSTILE), problem=HOSTILE, command=HOSTILE)
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()

@@ -129,22 +129,3 @@ def test_a_finding_points_at_the_first_breach_and_counts_them_all():
     history = AgentHistory().turn().turn().restart().load([answer(1), user(1), answer(2), user(2)])
     finding = breaks(history, "replay-ordered")
     assert (finding.times, answer(1).begin in str(history.events[finding.event])) == (2, True)
-
-
-@pytest.mark.parametrize(
-    ("one", "other", "causes"),
-    [
-        (error(message="No session 6cf99126-6689 in /tmp/a/b"), error(message="No session ses_0a1 in /var/c/d"), 1),
-        (error(-32603), error(-32002), 2),
-        (error(message="no body"), error(message="locked"), 2),
-    ],
-)
-def test_the_agents_own_words_tell_causes_apart_but_its_ids_and_paths_do_not(one, other, causes):
-    findings = [breaks(two_turns().restore().respond(error=each), "load-succeeds") for each in (one, other)]
-    assert len({finding.cause for finding in findings}) == causes
-
-
-def test_which_messages_are_missing_is_no_part_of_a_cause():
-    assert (
-        len({breaks(two_turns().load(left), "replay-whole").cause for left in ([user(1)], [user(1), answer(1)])}) == 1
-    )

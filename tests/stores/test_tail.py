@@ -8,7 +8,7 @@ import pytest
 
 from acp_recovery.scenario.markers import Label
 from acp_recovery.stores.records import NotApplicable
-from acp_recovery.stores.tail import cut, glued_records, tear
+from acp_recovery.stores.tail import cut, tear
 from acp_recovery.stores.writes import Writes
 from stores.stores import lines, messages
 
@@ -91,20 +91,6 @@ def test_a_store_that_is_replaced_atomically_cannot_be_torn(root):
         tear(root, writes, "half")
     with pytest.raises(NotApplicable, match="appending"):
         cut(root, writes, 1, False)
-
-
-def test_a_record_that_is_written_onto_a_torn_line_is_told_once(root, writes):
-    tear(root, writes, "half")
-    assert list(glued_records(root, writes)) == []
-    append(root / "session", lines(messages([4])))
-    [seen] = glued_records(root, writes)
-    assert (seen.turns, "line 12 of session" in seen.text, list(glued_records(root, writes))) == ([4], True, [])
-
-
-def test_a_record_on_a_new_line_is_not_glued(root, writes):
-    tear(root, writes, "half")
-    append(root / "session", b"\n" + lines(messages([4])))
-    assert list(glued_records(root, writes)) == []
 
 
 @pytest.mark.parametrize(

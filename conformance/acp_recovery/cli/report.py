@@ -54,10 +54,10 @@ def _identity(report: Report) -> tuple[object, ...]:
 def _publish(report: Report, sources: list[tuple[Path, Report]], given: Path) -> Report:
     out = OutFolder(given, publishing.NAMES)
     out.clear(spare=publishing.FOUND)
-    homes = {id(result): folder for folder, source in sources for result in source.results}
+    homes = {(each.scenario, each.status): folder for folder, source in reversed(sources) for each in source.results}
     results = []
     for result in report.results:
-        history = _history(homes[id(result)], result.history) if result.history else b""
+        history = _history(homes[result.scenario, result.status], result.history) if result.history else b""
         results.append(
             replace(result, history=publishing.write_history(result.scenario, history, out) if history else "")
         )

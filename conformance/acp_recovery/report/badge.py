@@ -1,7 +1,6 @@
 """The badge: the certified level, or the verdict where there are no levels. No word of an agent's is in it."""
 
 from acp_recovery.report.model import Report
-from acp_recovery.report.wording import certifies
 
 _COLOURS = {
     "damage": "#1a7f37",
@@ -17,7 +16,7 @@ _LETTER, _MARGIN = 6.5, 12
 def render(report: Report) -> str:
     label = "ACP client recovery" if report.run.kind == "client" else "ACP recovery"
     value: str = report.verdict
-    if certifies(report):
+    if report.run.kind == "run":
         value = "not certified" if report.certified_level == "none" else report.certified_level
     elif value == "passed" and any(result.accepted for result in report.results):
         value = "known findings"

@@ -1,5 +1,7 @@
 """What stands beside a finding: the agent's stderr, the model's refusal, and the bytes that a fault changed."""
 
+import re
+
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.stored import StoredBytes
@@ -7,6 +9,7 @@ from acp_recovery.text import counted, excerpt
 
 _LINES_AT_EACH_END = 6
 _LONGEST_LINE = 240
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # Stderr is a pipe of its own, so it may arrive behind the response that it explains.
 _LAG_SECONDS = 0.05
 
@@ -37,7 +40,7 @@ class Surroundings:
             each.text for n, each in said if each.process == process and (n < self._stop or each.t <= latest)
         )
         # A line of carets or brackets says nothing by itself.
-        worded = (line.rstrip() for line in text.splitlines() if any(map(str.isalnum, line)))
+        worded = (line.rstrip() for line in _COLOUR.sub("", text).splitlines() if any(map(str.isalnum, line)))
         lines = [excerpt(line, _LONGEST_LINE, keep_lines=True) for line in worded]
         if (between := len(lines) - 2 * _LINES_AT_EACH_END) > 1:
             lines[_LINES_AT_EACH_END:-_LINES_AT_EACH_END] = [f"[{counted(between, 'more line')}]"]

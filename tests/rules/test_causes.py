@@ -1,0 +1,166 @@
+"""What tells causes apart, and what stands beside a finding."""
+
+import pytest
+
+from acp_recovery.history import events as ev
+from acp_recovery.history.stored import BadLine, StoredBytes, StoredFile
+from acp_recovery.rules import advice
+from acp_recovery.scenario.markers import Label
+from rules.builder import AgentHistory, answer, breaks, error, two_turns, user, without
+
+ALL = [label for turn in (1, 2, 3, 4) for label in (user(turn), answer(turn))]
+
+
+def four_turns(**header):
+    return AgentHistory(**header).turn().turn().turn().turn()
+
+
+def damaged(how, kind="damage", label=None):
+    change = ev.Change("store", "json-lines", "line 4", "", [label or answer(2)], "whole", "wh")
+    return four_turns().restart("close").add(ev.Fault(kind=kind, changes=[change], how=how))
+
+
+def failed_load(history, **said):
+    return breaks(history.restore().respond(error=error(**said)), "load-succeeds")
+
+
+def read(*messages, **fields):
+    return ev.StoreRead(files=[StoredFile("store", "json-lines", list(messages), **fields)])
+
+
+def test_the_agents_words_do_not_tell_causes_apart():
+    ways = [("truncated", "Unterminated string"), ("garbled", "Unexpected token 'L'"), ("nuls", "Unexpected token")]
+    assert len({failed_load(damaged(how), message=words).cause for how, words in ways}) == 1
+    assert failed_load(damaged("half", "tear")).cause == failed_load(damaged("nuls")).cause
+
+
+def test_the_same_words_after_unlike_faults_are_unlike_causes():
+    histories = [*map(damaged, ["truncated", "body-null", "removed", "duplicated"]), four_turns().restart("kill")]
+    histories.append(four_turns().turn_until_tool().restart("kill"))
+    assert len({failed_load(history).cause for history in histories}) == len(histories)
+
+
+def test_another_error_code_is_another_cause():
+    assert failed_load(two_turns(), code=-32603).cause != failed_load(two_turns(), code=-32002).cause
+
+
+def test_an_agent_that_outlives_its_input_was_not_killed():
+    history = four_turns(scenario="mine").add(ev.Fault(kind="close")).restart("terminate")
+    assert failed_load(history).conditions == ("mine",)
+
+
+def test_a_rule_with_one_fix_has_one_cause_after_any_fault():
+    histories = (AgentHistory().turn().turn_until_tool().restart(fault).load() for fault in ("kill", "drop-stdin"))
+    assert {breaks(history, "nothing-pending").cause for history in histories} == {"nothing-pending"}
+
+
+@pytest.mark.parametrize(
+    ("lost", "part"),
+    [
+        (ALL, "all"),
+        (ALL[::2], "prompts"),
+        (ALL[-1:], "answers"),
+        (ALL[:3], "start"),
+        (ALL[-2:], "end"),
+        (ALL[2:4], "middle"),
+    ],
+)
+def test_what_was_lost_is_part_of_a_cause(lost, part):
+    assert breaks(four_turns().restart().load(without(ALL, *lost)), "replay-whole").cause.endswith(f".kill.{part}")
+
+
+def test_how_much_of_the_start_was_lost_is_not():
+    assert len({breaks(four_turns().restart().load(ALL[n:]), "replay-whole").cause for n in (2, 3, 6)}) == 1
+
+
+def test_a_turn_that_a_kill_found_unwritten_came_late():
+    finding = breaks(four_turns().restart().add(read(*ALL[:-2])).load(ALL[:-2]), "replay-whole.missing.late-write")
+    assert finding.advice == advice.WRITE_FIRST
+
+
+def test_an_agent_that_stored_the_turn_is_not_told_to_flush():
+    finding = breaks(four_turns().restart().add(read(*ALL)).load(ALL[:-2]), "replay-whole.missing.kill")
+    assert (finding.advice, finding.message.endswith("stored whole in store.")) == (advice.REPLAY_IT, True)
+
+
+@pytest.mark.parametrize(
+    "history",
+    [
+        four_turns().restart(),
+        four_turns().restart().add(read(user(1), user(2))),
+        four_turns(facts=ev.AgentFacts(opaque_store=True, store_in_sandbox=True)).restart().add(read(*ALL[:-2])),
+        four_turns().restart().add(read(*ALL[:-2], compressed=True, is_read=False)),
+        AgentHistory().turn().turn().turn().add(read(*ALL[:-2])).turn().restart(),
+    ],
+    ids=["not read", "a history of prompts", "opaque", "not read to its end", "read too early"],
+)
+def test_nothing_is_said_of_a_store_that_the_suite_may_not_have_seen(history):
+    finding = breaks(history.load(ALL[:-2]), "replay-whole")
+    assert (finding.advice, finding.message.endswith("the answer of turn 4.")) == ("", True)
+
+
+def test_a_log_that_has_the_lost_messages_does_not_clear_the_writing():
+    files = [StoredFile("debug.jsonl", "json-lines", ALL), StoredFile("store", "json-lines", ALL[:-2])]
+    finding = breaks(four_turns().restart().add(ev.StoreRead(files=files)).load(ALL[:-2]), "replay-whole")
+    assert (finding.advice, "debug" in finding.message) == ("", False)
+
+
+def test_a_bad_line_in_a_log_does_not_explain_a_load_that_fails_after_a_kill():
+    assert "JSON" not in failed_load(four_turns().restart().add(read(*ALL, bad_lines=[BadLine(3, 2)]))).message
+
+
+@pytest.mark.parametrize(
+    ("replay", "fields", "name"),
+    [
+        (ALL[:3], {}, "stops-at-bad-record"),
+        (ALL[:3], {"parent_key": "parent"}, "stops-at-bad-record"),
+        (ALL[4:], {}, "starts-behind-bad-record"),
+        (ALL[4:], {"parent_key": "parent"}, "broken-chain"),
+        ([], {"parent_key": "parent"}, "textless-record"),
+    ],
+)
+def test_the_side_of_the_damage_that_was_lost_names_the_defect(replay, fields, name):
+    history = damaged("body-null").add(read(*without(ALL, answer(2)), **fields)).load(replay)
+    assert history.judged().findings[0].cause.split(".")[2] == name
+
+
+def test_a_breach_of_the_first_attempt_is_explained_from_that_attempt():
+    first = four_turns().restart().add(read(*ALL[:-2])).load(ALL[:-2]).prompt().time_out()
+    history = four_turns().restart().add(read(*ALL)).load().turn().add(ev.FirstAttempt(events=first.events))
+    assert history.judged().findings[0].cause == "replay-whole.missing.late-write"
+
+
+def test_the_stderr_of_the_failing_request_stands_beside_it():
+    history = four_turns().add(ev.Stderr(process=1, text="of the last process\n")).restart()
+    history.add(ev.Stderr(process=2, text="banner\n")).restore()
+    history.add(ev.Stderr(process=2, text="\x1b[31mSyntaxError\x1b[0m: bad\n   ^^^\n    at re"))
+    history.respond(error=error()).add(ev.Stderr(process=2, text="ad (agent.js:7)\n"))
+    history.open("other").prompt("other").add(ev.Stderr(process=2, text="of a later turn\n", t=1.0)).ask_model()
+    finding = history.reply().end().judged().findings[0]
+    assert finding.stderr == "SyntaxError: bad\n    at read (agent.js:7)"
+
+
+def test_long_stderr_keeps_both_its_ends():
+    said = ev.Stderr(process=2, text="".join(f"line {n} {'x' * 999}\n" for n in range(100)))
+    lines = breaks(two_turns().restore().add(said).respond(error=error()), "load-succeeds").stderr.splitlines()
+    assert [line[:15] for line in (lines[0], lines[6], lines[-1])] == [
+        "line 0 xxxxxxxx",
+        "[88 more lines]",
+        "line 99 xxxxxxx",
+    ]
+    assert max(map(len, lines)) < 300
+
+
+def test_the_models_refusal_stands_beside_a_finding_that_does_not_quote_it():
+    history = four_turns().restart().load().prompt().ask_model([*ALL[2:], user(5)], refused=["Text must not be empty."])
+    findings = {finding.rule: finding.refusal for finding in history.respond(error=error()).judged().findings}
+    assert findings == {"context-whole": "Text must not be empty.", "context-accepted": ""}
+
+
+def test_the_bytes_are_those_of_the_last_fault_before_the_breach():
+    later = StoredBytes("store", "line 4", "whole", "wh", "wh{next}")
+    other = ev.Change("other", "json-lines", "line 1", "", [Label("user", 9)], "a", "b")
+    history = damaged("truncated").restore().respond(error=error())
+    assert history.judged().findings[0].stored == StoredBytes("store", "line 4", "whole", "wh")
+    history.add(ev.StoreChanged(stored=later)).restart().add(ev.Fault(kind="damage", changes=[other]))
+    assert history.judged().findings[0].stored == later
