@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -47,8 +48,8 @@ def test_a_report_folder_is_written_again_with_nothing_lost(cli, tmp_path):
     old, new = (
         (folder / "report.md").read_text().splitlines() for folder in (RELEASED / "report", tmp_path / "reports/latest")
     )
-    # The rules of later releases get a row each.
-    assert sorted(line for line in new if line in old or not line.endswith("| not exercised |")) == sorted(old)
+    # Scenarios for another transport or version are now only counted.
+    assert [line for line in old if line not in new and not re.search("It needs --(transport|protocol)", line)] == []
     assert (tmp_path / "reports/latest/report.html").read_text().count("<h4>Timeline</h4>") == 3
 
 

@@ -84,9 +84,9 @@ def test_each_level_says_what_it_found_beyond_those_below():
     results = core(CLEAN, result("kill-after-turn", lost("prompts", "kill")), result("body-missing", "load-succeeds"))
     report = conclude(AGENT, Run(), results)
     assert wording.defects(report) == {
-        "restart": "1 defect: replay-whole in restart-clean",
-        "crash": "nothing more",
-        "damage": "1 more defect: load-succeeds in body-missing",
+        "restart": ("1 defect", ["replay-whole in restart-clean"]),
+        "crash": ("nothing more", []),
+        "damage": ("1 more defect", ["load-succeeds in body-missing"]),
     }
     assert "| none | 1 | 0 | 1 | 1 | 3 |" in scoreboard.render([report])
     assert "kill-after-turn   failed    0.0 s  (as restart-clean)" in summary_text(report)

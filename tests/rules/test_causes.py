@@ -140,15 +140,24 @@ def test_the_stderr_of_the_failing_request_stands_beside_it():
     assert finding.stderr == "SyntaxError: bad\n    at read (agent.js:7)"
 
 
-def test_long_stderr_keeps_both_its_ends():
-    said = ev.Stderr(process=2, text="".join(f"line {n} {'x' * 999}\n" for n in range(100)))
-    lines = breaks(two_turns().restore().add(said).respond(error=error()), "load-succeeds").stderr.splitlines()
-    assert [line[:15] for line in (lines[0], lines[6], lines[-1])] == [
-        "line 0 xxxxxxxx",
+def stderr_of(*lines):
+    said = ev.Stderr(process=2, text="\n".join(lines))
+    return breaks(two_turns().restore().add(said).respond(error=error()), "load-succeeds").stderr.splitlines()
+
+
+def test_long_stderr_keeps_both_ends_of_what_speaks_of_trouble():
+    lines = stderr_of(*["routine"] * 20, "Traceback:", *[f"frame {'x' * 999}"] * 98, "KeyError: text")
+    assert [*lines[:2], lines[7], lines[-1]] == [
+        "[20 earlier lines]",
+        "Traceback:",
         "[88 more lines]",
-        "line 99 xxxxxxx",
+        "KeyError: text",
     ]
     assert max(map(len, lines)) < 300
+
+
+def test_of_a_routine_log_only_the_end_is_kept():
+    assert stderr_of(*(f"phase {n}" for n in range(20))) == ["[17 earlier lines]", "phase 17", "phase 18", "phase 19"]
 
 
 def test_the_models_refusal_stands_beside_a_finding_that_does_not_quote_it():

@@ -61,7 +61,7 @@ class AgentReader:
         match event:
             case ev.Received():
                 self._received(at, event)
-            case ev.Sent() if "method" in event.message and "id" in event.message:
+            case ev.Sent() if event.is_request:
                 self._requested(at, event.connection, event.message)
             case ev.ModelAsked():
                 if event.aside is not None:

@@ -129,6 +129,10 @@ class Sent(BaseEvent, frozen=True, tag="sent"):
     connection: int
     message: Json
 
+    @property
+    def is_request(self) -> bool:
+        return "method" in self.message and "id" in self.message
+
 
 class Received(BaseEvent, frozen=True, tag="received"):
     """A message from the program under test. Over HTTP it has its `stream`, as protocol/streams.py names them."""
@@ -439,9 +443,7 @@ def refusal_in(events: list[Event]) -> WriteRefused | None:
 
 def before_last_request(events: list[Event]) -> list[Event]:
     """The events ahead of the suite's last request. No rule may judge a request that was cut short."""
-    requests = (
-        at for at, e in enumerate(events) if isinstance(e, Sent) and "method" in e.message and "id" in e.message
-    )
+    requests = (at for at, event in enumerate(events) if isinstance(event, Sent) and event.is_request)
     return events[: max(requests, default=len(events))]
 
 

@@ -57,7 +57,10 @@ def _blocks(report: Report) -> Iterator[str]:
         for drift in report.drift:
             yield f"- **{escaped(drift.scenario)}**: {escaped(drift.message)} {wording.drift_advice(drift)}"
     if defects := wording.defects(report):
-        yield "\n".join(f"- Level **{level}**: {escaped(text, 3000)}." for level, text in defects.items())
+        levels = ((level, "; ".join(titles), count) for level, (count, titles) in defects.items())
+        yield table(
+            ["Level", "Found", "Defects"], ([level, count, escaped(titles, 3000)] for level, titles, count in levels)
+        )
     for heading, causes in groupby(causes_of(report.results), key=lambda cause: cause.heading):
         yield f"### {heading}"
         yield from map(describe_cause, causes)

@@ -72,14 +72,14 @@ def describe_result(result: Result) -> str:
     return "\n\n".join(map(describe_cause, causes_of([result])))
 
 
-def describe_cause(cause: Cause, out: str = "", shown: set[tuple[str, str]] | None = None) -> str:
-    """The block of a cause. Only a new error has evidence, and none that was `shown` in an earlier block."""
-    first, shown = cause.first, set() if shown is None else shown
+def describe_cause(cause: Cause, out: str = "", shown: dict[str, Cause] | None = None) -> str:
+    """The block of a cause. Only a new error has evidence, and what was `shown` in an earlier block is not repeated."""
+    first, shown = cause.first, {} if shown is None else shown
     lines = [first.message, *wording.also_broken(cause), *(f"Reason: {reason}" for reason in cause.reasons)]
     if cause.word == "FAILED":
-        evidence = [pair for pair in evidence_of(first) if pair not in shown]
-        shown.update(evidence)
-        lines += [_labelled(name, text) for name, text in evidence]
+        for name, text in evidence_of(first):
+            earlier = shown.setdefault(text, cause)
+            lines.append(_labelled(name, text) if earlier is cause else f"{name}: as above, for {earlier.title}.")
     lines += [cause.harm, cause.fix and f"Fix: {cause.fix}"] if cause.word != "KNOWN" else []
     lines += [first.reproduce and f"Again: {first.reproduce}", _kept(cause.result, out)]
     title = f"{cause.word} {cause.result.scenario}   {first.rule} ({first.basis}) {first.when}".strip()
@@ -94,7 +94,7 @@ def describe_drift(drift: Drift) -> str:
 
 def summary_text(report: Report, *, table: bool = True) -> str:
     run, blocks, causes = report.run, [], causes_of(report.results)
-    shown: set[tuple[str, str]] = set()
+    shown: dict[str, Cause] = {}
     results = {result.scenario: result for result in report.results}
     # A problem that kept every scenario from running is said once.
     if any(not report.problem or result.history or not result.unjudged for result in report.results):
@@ -111,7 +111,9 @@ def summary_text(report: Report, *, table: bool = True) -> str:
         ]
         blocks += [describe_cause(cause, run.out, shown) for cause in sorted(causes, key=_reading_order)]
         blocks += map(describe_drift, report.drift)
-        levels = [_wrapped(f"{level + ':':9}", text) for level, text in wording.defects(report).items()]
+        levels = [
+            "\n  ".join([f"{level}: {count}", *titles]) for level, (count, titles) in wording.defects(report).items()
+        ]
         blocks += [_block("BY LEVEL", levels)] if levels else []
     cache = wording.prompt_cache(report)
     closing = [
@@ -156,10 +158,6 @@ def _listed(lead: str, names: list[str]) -> str:
 def _reading_order(cause: Cause) -> tuple[bool, int, bool]:
     """A terminal shows the end, so what fails the run comes last, in the order in which to mend it."""
     return cause.word == "FAILED", level_rank(cause.level), not cause.is_plain
-
-
-def _wrapped(lead: str, text: str) -> str:
-    return textwrap.fill(lead + text, _WIDTH, subsequent_indent=" " * len(lead), break_on_hyphens=False)
 
 
 def _labelled(name: str, text: str) -> str:

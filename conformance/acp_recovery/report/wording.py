@@ -84,17 +84,17 @@ def other_options(report: Report) -> str:
     return f"Skipped {counted(reasons.total(), 'scenario')} for other options: {', '.join(needs)}." if needs else ""
 
 
-def defects(report: Report) -> dict[str, str]:
-    """For each level, what it found beyond those below it. There is nothing to say of one scenario, or of no defect."""
+def defects(report: Report) -> dict[str, tuple[str, list[str]]]:
+    """For each level, how many defects it found beyond those below it, and which. It is empty if there are none."""
     levels = defects_by_level(report.results)
     if report.run.kind == "explore" or sum(result.ran for result in report.results) < 2 or not any(levels.values()):
         return {}
-    said: dict[str, str] = {}
+    said: dict[str, tuple[str, list[str]]] = {}
     below = False
     for level, causes in levels.items():
         titles = [cause.title for cause in sorted(causes, key=lambda cause: not cause.is_plain)]
         count = counted(len(causes), "more defect" if below else "defect")
-        said[level] = f"{count}: {'; '.join(titles)}" if causes else "nothing more" if below else "no defect"
+        said[level] = count if causes else "nothing more" if below else "no defect", titles
         below = below or bool(causes)
     return said
 

@@ -20,7 +20,7 @@ STORE_IT = "Store each message whole, however large, and finish writing before t
 REPLAY_IT = "The writing works, so mend the reading: replay each message that the session has stored."
 
 _EACH_RECORD = "Decode each record by itself, and catch its error there: report the loss, and go on with the next."
-_REBUILD = "Catch the error in reading that file, and rebuild what it held from the transcript."
+_REBUILD = "Catch the error in reading that file. Rebuild what it held from the transcripts, or use defaults."
 _BY_ID = "Find a session by its id alone, and compare folders by their real paths."
 _WHOLE_TRANSCRIPT = "Replay the whole transcript. Only the model's context starts at a summary."
 AFTER_DAMAGE = {

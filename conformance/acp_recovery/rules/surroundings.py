@@ -10,41 +10,40 @@ from acp_recovery.text import counted, excerpt
 _LINES_AT_EACH_END = 6
 _LONGEST_LINE = 240
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_TROUBLE = re.compile(
+    r"error|exception|traceback|panic|fatal|fail|warn|cannot|could not|invalid|corrupt", re.IGNORECASE
+)
 # Stderr is a pipe of its own, so it may arrive behind the response that it explains.
 _LAG_SECONDS = 0.05
 
 
 class Surroundings:
-    """The stretch of a history around one event: from the last recovery or turn up to the next request."""
+    """The stretch of a history around one event: from the request that it answers up to the next."""
 
     def __init__(self, view: AgentView, at: int) -> None:
         self._events, self._at = view.events, at
-        started = (n for n in range(at, -1, -1) if isinstance(view.events[n], ev.Started | ev.Connected))
-        self._start = next(started, 0)
-        requests = [*view.recoveries, *view.turns, *(page for listing in view.listings for page in listing.pages)]
-        own = max((request.at for request in requests if request.at <= at), default=0)
+        requests = [n for n, event in enumerate(view.events) if isinstance(event, ev.Sent) and event.is_request]
+        judged = [*view.recoveries, *view.turns, *(page for listing in view.listings for page in listing.pages)]
+        own = max((request.at for request in judged if request.at <= at), default=0)
         # What went wrong in a turn may have been said by the recovery ahead of it.
-        recoveries = (each.at for each in view.recoveries if each.next_turn and each.next_turn.at == own)
-        # A process that ends at its start has said why before any request.
-        self._start = min(recoveries, default=own) if own > self._start else self._start
-        self._stop = min((request.at for request in requests if request.at > at), default=len(view.events))
+        own = min((each.at for each in view.recoveries if each.next_turn and each.next_turn.at == own), default=own)
+        # A process that ends as it starts has said why before any such request.
+        starts = [(n, event.process) for n, event in enumerate(view.events[:at]) if isinstance(event, ev.Started)]
+        started, self._process = starts[-1] if starts else (0, 0)
+        self._start = max(own, started)
+        self._stop = min((n for n in requests if n > at), default=len(view.events))
 
     @property
     def stderr(self) -> str:
-        """Both ends of it, since some languages name an error first and others last."""
         latest = self._events[self._at].t + _LAG_SECONDS
-        said = [(n, each) for n, each in enumerate(self._events) if isinstance(each, ev.Stderr) and n >= self._start]
-        earlier = (each for each in reversed(self._events[: self._at + 1]) if isinstance(each, ev.Started))
-        process = next((each.process for each in earlier), 0)
         text = "".join(
-            each.text for n, each in said if each.process == process and (n < self._stop or each.t <= latest)
+            event.text
+            for n, event in enumerate(self._events[self._start :], self._start)
+            if isinstance(event, ev.Stderr) and event.process == self._process and (n < self._stop or event.t <= latest)
         )
         # A line of carets or brackets says nothing by itself.
-        worded = (line.rstrip() for line in _COLOUR.sub("", text).splitlines() if any(map(str.isalnum, line)))
-        lines = [excerpt(line, _LONGEST_LINE, keep_lines=True) for line in worded]
-        if (between := len(lines) - 2 * _LINES_AT_EACH_END) > 1:
-            lines[_LINES_AT_EACH_END:-_LINES_AT_EACH_END] = [f"[{counted(between, 'more line')}]"]
-        return "\n".join(lines)
+        lines = [line.rstrip() for line in _COLOUR.sub("", text).splitlines() if any(map(str.isalnum, line))]
+        return "\n".join(excerpt(line, _LONGEST_LINE, keep_lines=True) for line in _telling(lines))
 
     @property
     def refusal(self) -> str:
@@ -57,12 +56,25 @@ class Surroundings:
         """The bytes of the last fault in the store."""
         found = None
         for at, event in enumerate(self._events):
-            is_fault = isinstance(event, ev.Fault) and bool(event.changes)
-            if (is_fault or (isinstance(event, ev.StoreChanged) and event.stored.later is None)) and at > self._at:
-                break
-            if isinstance(event, ev.StoreChanged):
+            if isinstance(event, ev.StoreChanged) and (at < self._at or event.stored.later is not None):
                 found = event.stored
-            elif isinstance(event, ev.Fault) and is_fault:
+            elif isinstance(event, ev.StoreChanged) or (isinstance(event, ev.Fault) and event.changes):
+                if at > self._at or not isinstance(event, ev.Fault):
+                    break
                 texts = (change for change in event.changes if change.before != change.after)
                 found = next((StoredBytes(each.path, each.where, each.before, each.after) for each in texts), None)
         return found
+
+
+def _telling(lines: list[str]) -> list[str]:
+    """Of many lines, those from the first that speaks of trouble, or else the last few.
+
+    Both ends of that are kept, since some languages name an error first and others last.
+    """
+    if len(lines) <= _LINES_AT_EACH_END:
+        return lines
+    first = next((n for n, line in enumerate(lines) if _TROUBLE.search(line)), len(lines) - _LINES_AT_EACH_END // 2)
+    kept = lines[first:]
+    if (between := len(kept) - 2 * _LINES_AT_EACH_END) > 1:
+        kept[_LINES_AT_EACH_END:-_LINES_AT_EACH_END] = [f"[{counted(between, 'more line')}]"]
+    return [*[f"[{counted(first, 'earlier line')}]"] * bool(first), *kept]
