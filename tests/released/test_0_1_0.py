@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -48,8 +47,8 @@ def test_a_report_folder_is_written_again_with_nothing_lost(cli, tmp_path):
     old, new = (
         (folder / "report.md").read_text().splitlines() for folder in (RELEASED / "report", tmp_path / "reports/latest")
     )
-    # Scenarios for another transport or version are now only counted.
-    assert [line for line in old if line not in new and not re.search("It needs --(transport|protocol)", line)] == []
+    # A run of chosen scenarios no longer names a level.
+    assert [line for line in old if line.replace(", certified level **none**", "") not in new] == []
     assert (tmp_path / "reports/latest/report.html").read_text().count("<h4>Timeline</h4>") == 3
 
 
