@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from acp_recovery.report.causes import causes_of, with_plain_causes
-from acp_recovery.rules import advice
+from acp_recovery.rules.explaining import advice
 from certification.rig import skip_if_no_disk_can_be_filled
 from variants import DEFECTS
 

@@ -2,9 +2,10 @@
 
 import pytest
 
+from acp_recovery.faults import OVERWRITTEN
 from acp_recovery.history import events as ev
 from acp_recovery.history.stored import BadLine, StoredBytes, StoredFile
-from acp_recovery.rules import advice
+from acp_recovery.rules.explaining import advice
 from acp_recovery.scenario.markers import Label
 from rules.builder import AgentHistory, answer, breaks, error, two_turns, user, without
 
@@ -73,8 +74,9 @@ def test_how_much_of_the_start_was_lost_is_not():
     assert len({breaks(four_turns().restart().load(ALL[n:]), "replay-whole").cause for n in (2, 3, 6)}) == 1
 
 
-def test_a_turn_that_a_kill_found_unwritten_came_late():
-    finding = breaks(four_turns().restart().add(read(*ALL[:-2])).load(ALL[:-2]), "replay-whole.missing.late-write")
+@pytest.mark.parametrize("stop", ["kill", "close"])
+def test_a_last_turn_that_was_not_written_by_the_end_came_late(stop):
+    finding = breaks(four_turns().restart(stop).add(read(*ALL[:-2])).load(ALL[:-2]), "replay-whole.missing.late-write")
     assert finding.advice == advice.WRITE_FIRST
 
 
@@ -103,6 +105,15 @@ def test_a_log_that_has_the_lost_messages_does_not_clear_the_writing():
     files = [StoredFile("debug.jsonl", "json-lines", ALL), StoredFile("store", "json-lines", ALL[:-2])]
     finding = breaks(four_turns().restart().add(ev.StoreRead(files=files)).load(ALL[:-2]), "replay-whole")
     assert (finding.advice, "debug" in finding.message) == ("", False)
+
+
+def test_a_crash_that_tears_a_log_and_an_index_names_both():
+    torn = [("store", "the last record"), ("index.json", OVERWRITTEN)]
+    changes = [ev.Change(path, "json-lines", "", action, [answer(4)], "", "") for path, action in torn]
+    history = four_turns().restart().add(ev.Fault(kind="tear", how="half", changes=changes))
+    finding = failed_load(history.add(read(*ALL[:-1], bad_lines=[BadLine(8, 7)])))
+    assert ("Line 8 of store" in finding.message, "all of index.json" in finding.message) == (True, True)
+    assert finding.advice == f"{advice.EACH_LINE} {advice.RENAME}"
 
 
 def test_a_bad_line_in_a_log_does_not_explain_a_load_that_fails_after_a_kill():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from acp_recovery.results import Finding, Result
-from acp_recovery.rules.conditions import KILL
+from acp_recovery.rules.explaining.conditions import KILL
 from acp_recovery.rules.judge import ALL_RULES
 from acp_recovery.rules.levels import CORE_SCENARIOS, PLAIN_KILL, PLAIN_RESTART
 from acp_recovery.rules.loss import EVERYTHING

@@ -16,7 +16,7 @@ from acp_recovery.history.client_view import ClientView
 from acp_recovery.results import Excuse, Finding, Result, cause_name
 from acp_recovery.rules.agent import AGENT_RULES
 from acp_recovery.rules.client import CLIENT_RULES
-from acp_recovery.rules.explaining import explained
+from acp_recovery.rules.explaining.findings import explained
 from acp_recovery.rules.levels import rules_not_shown
 from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, Rule, Unexercised, Unproven
 from acp_recovery.text import excerpt, generalized, listed, quoted

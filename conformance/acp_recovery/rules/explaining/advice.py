@@ -12,6 +12,7 @@ CUT_THE_END = "Before you append, cut the file back to the end of its last whole
 KEEP_THE_START = "Catch the error at a torn end of the file, and keep all that was decoded ahead of it."
 BRIDGE_THE_GAP = "Where a parent is missing or of no use, go on with the record next to it in the file."
 GO_ON = "When a record is missing or of no use, report it and go on with the next. Do not end the read there."
+BOTH_SIDES = f"Keep what is on both sides of a bad record. {BRIDGE_THE_GAP}"
 RENAME = "Write the new content to another file, flush it, and rename it over the old one. Or only ever append."
 KEEP_THE_FILE = "Never save a session that you have not read, or could not read, over its file. Append, or use another."
 REPORT_THE_WRITE = "When a write fails, say so in that turn. Or keep the entries, and write them with the next."

@@ -4,10 +4,11 @@ from msgspec.structs import replace
 
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.results import Finding, cause_name
-from acp_recovery.rules.conditions import CONDITIONS, conditions_before
-from acp_recovery.rules.diagnosis import diagnose
+from acp_recovery.rules.explaining.conditions import CONDITIONS, conditions_before
+from acp_recovery.rules.explaining.diagnosis import DEFECTS, diagnose
+from acp_recovery.rules.explaining.store_evidence import StoreEvidence
+from acp_recovery.rules.explaining.surroundings import Surroundings
 from acp_recovery.rules.rule import Broken
-from acp_recovery.rules.surroundings import Surroundings
 
 
 def explained(finding: Finding, breach: Broken, view: AgentView, *, by_fault: bool) -> Finding:
@@ -17,7 +18,7 @@ def explained(finding: Finding, breach: Broken, view: AgentView, *, by_fault: bo
     if not by_fault:
         return finding
     conditions, lost = conditions_before(view, breach.at), breach.loss.part if breach.loss else ""
-    diagnosis = diagnose(view, finding.rule, breach, conditions)
+    diagnosis = diagnose(StoreEvidence(view, finding.rule, breach, conditions))
     # With none of the usual conditions, the scenario itself is what brings the defect out.
     conditions = conditions or [view.header.scenario]
     name = diagnosis.name or conditions[0]
@@ -27,6 +28,6 @@ def explained(finding: Finding, breach: Broken, view: AgentView, *, by_fault: bo
         cause=cause_name(finding.cause, name, "" if diagnosis.name else lost),
         lost=lost,
         conditions=tuple(conditions),
-        when=diagnosis.words or CONDITIONS.get(name, ""),
+        when=(CONDITIONS | DEFECTS).get(name, ""),
         advice=diagnosis.advice,
     )
