@@ -87,7 +87,7 @@ def _broken_chain(store: StoreEvidence) -> Diagnosis | None:
 
 
 def _glued_line(store: StoreEvidence) -> Diagnosis | None:
-    for file, line in ((file, line) for file in store.all_files for line in file.bad_lines):
+    for file, line in ((each, line) for each in store.all_files for line in each.bad_lines):
         turns = {label.turn for label in line.glued}
         if store.lost.keys() & line.glued if store.breach.loss else turns & set(store.breach.turns):
             return Diagnosis(_glued(file, line), advice.END_THE_LINE, "glued-line")
