@@ -70,6 +70,13 @@ def test_what_was_lost_is_part_of_a_cause(lost, part):
     assert breaks(four_turns().restart().load(without(ALL, *lost)), "replay-whole").cause.endswith(f".kill.{part}")
 
 
+@pytest.mark.parametrize(("forgotten", "same"), [(ALL[2:4], True), (ALL[2:6], False)])
+def test_what_the_model_lacks_has_the_replays_cause_only_if_the_replay_lacks_it_too(forgotten, same):
+    history = four_turns().restart().load(ALL[4:]).turn(context=[*without(ALL, *forgotten), user(5)])
+    replay, context = (finding.cause.partition(".")[2] for finding in history.judged().findings)
+    assert (replay == context) == same
+
+
 def test_how_much_of_the_start_was_lost_is_not():
     assert len({breaks(four_turns().restart().load(ALL[n:]), "replay-whole").cause for n in (2, 3, 6)}) == 1
 

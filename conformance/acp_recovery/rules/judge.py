@@ -16,7 +16,7 @@ from acp_recovery.history.client_view import ClientView
 from acp_recovery.results import Excuse, Finding, Result, cause_name
 from acp_recovery.rules.agent import AGENT_RULES
 from acp_recovery.rules.client import CLIENT_RULES
-from acp_recovery.rules.explaining.findings import explained
+from acp_recovery.rules.explaining.findings import explained, with_shared_loss
 from acp_recovery.rules.levels import rules_not_shown
 from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, Rule, Unexercised, Unproven
 from acp_recovery.text import excerpt, generalized, listed, quoted
@@ -79,7 +79,9 @@ class Judgement:
     def result(self) -> Result:
         """The result. A broken rule fails the scenario even if it was abandoned later."""
         history, header = self._history, self._header
-        findings = [self._finding(ALL_RULES[rule], broken) for rule, broken in self.breaches.items()]
+        firsts = {rule: min(each, key=lambda b: (b.only_a_warning, b.at)) for rule, each in self.breaches.items()}
+        findings = [self._finding(ALL_RULES[rule], first) for rule, first in firsts.items()]
+        findings = with_shared_loss(findings, list(firsts.values()))
         excuses = Counter((rule, each.reason) for rule, each in self._each_outcome() if isinstance(each, Excused))
         remarks = dict.fromkeys(event.text for event in history.events if isinstance(event, ev.Remark | ev.Measured))
         measured = next((event for event in history.events if isinstance(event, ev.Measured)), None)
@@ -164,8 +166,7 @@ class Judgement:
         same = [old for old in previous if old.rule == rule and (old.kind == breach.kind or rule == "load-succeeds")]
         return bool(same) and {turn for old in same for turn in old.turns}.issuperset(breach.turns)
 
-    def _finding(self, rule: Rule[Any], broken: list[Broken]) -> Finding:
-        first = min(broken, key=lambda breach: (breach.only_a_warning, breach.at))
+    def _finding(self, rule: Rule[Any], first: Broken) -> Finding:
         finding = Finding(
             rule=rule.id,
             severity="warning" if first.only_a_warning else rule.severity,
@@ -173,7 +174,7 @@ class Judgement:
             message=first.message,
             reproduce=self._header.reproduce,
             event=first.at,
-            times=len(broken),
+            times=len(self.breaches[rule.id]),
             cause=cause_name(rule.id, first.kind, words=generalized(excerpt(first.detail))),
             kind=first.kind,
         )

@@ -51,7 +51,7 @@ def _torn_in_place(store: StoreEvidence) -> Diagnosis | None:
         # The torn file may be a mere index, beside a transcript that has what was lost.
         others = {label for file in store.files if file.path != path for label in file.messages}
         if store.breach.is_failure or not others.issuperset(store.lost):
-            seen = f"The agent writes all of {path} under its own name, so a crash can leave half."
+            seen = f"The agent writes all of {_name(path)} under its own name, so a crash can leave half."
             return Diagnosis(seen, advice.RENAME, "written-in-place")
     return None
 
@@ -76,11 +76,11 @@ def _broken_chain(store: StoreEvidence) -> Diagnosis | None:
             sides = store.sides_of_line(file, link.ahead)
             # An agent that stops at a bad line loses all behind it too, whatever its records say.
             if store.lost_ahead(sides) or (store.lost_behind(sides) and not file.bad_lines):
-                seen = f"Line {link.number} of {file.path} names in {key} a parent that no readable record has. "
+                seen = f"Line {link.number} of {_name(file.path)} names in {key} a parent that no readable record has. "
                 seen += f"All {'ahead of' if store.lost_ahead(sides) else 'behind'} that is stored, and was lost."
         # A record that the agent cannot use is a gap too.
         if not seen and store.lost_ahead(store.sides_of_damage()):
-            seen = f"Each record of {file.path} names its parent in {key}. {_ALL_AHEAD}"
+            seen = f"Each record of {_name(file.path)} names its parent in {key}. {_ALL_AHEAD}"
         if seen:
             return Diagnosis(seen, advice.BRIDGE_THE_GAP, "broken-chain")
     return None
@@ -97,7 +97,7 @@ def _glued_line(store: StoreEvidence) -> Diagnosis | None:
 def _behind_torn_end(store: StoreEvidence) -> Diagnosis | None:
     for at, change in store.packed_tears:
         if {label.turn for label in store.lost} <= {turn.number for turn in store.view.turns if turn.at > at}:
-            seen = f"All that was lost came after the torn write in {change.path}."
+            seen = f"All that was lost came after the torn write in {_name(change.path)}."
             return Diagnosis(seen, advice.CUT_THE_END, "behind-torn-end")
     return None
 
@@ -109,7 +109,7 @@ def _written_over(store: StoreEvidence) -> Diagnosis | None:
         return None
     for file in (file for at in reversed(store.reads) if at < read_at for file in store.reads[at]):
         if had := [label for label in file.messages if label in absent]:
-            seen = f"{file.path} held {_named(had)} earlier, and the agent has written over it"
+            seen = f"{_name(file.path)} held {_named(had)} earlier, and the agent has written over it"
             if "full-disk" in store.conditions:
                 return Diagnosis(f"{seen} on a full disk.", advice.RENAME, "written-in-place")
             if "interrupted-replay" in store.conditions:
@@ -158,7 +158,10 @@ def _intact(store: StoreEvidence) -> Diagnosis | None:
     is_doubtful = any(label in others and label.kind in kinds for file in lacking for label in file.messages)
     if is_doubtful or not {label for file in having.values() for label in file.messages}.issuperset(store.lost):
         return None
-    seen, mend = f"What was lost is stored whole in {listed(list(having))}.", _advice(store, advice.FOR_A_REPLAY)
+    seen, mend = (
+        f"What was lost is stored whole in {listed([*map(_name, having)])}.",
+        _advice(store, advice.FOR_A_REPLAY),
+    )
     if len(store.absent(store.next_read_at)) == len(store.lost):
         seen += " The agent then wrote over it, so now it is gone for good."
         return Diagnosis(seen, f"{mend} {advice.KEEP_THE_FILE}".strip())
@@ -184,12 +187,18 @@ def _advice(store: StoreEvidence, by_condition: Mapping[str, str]) -> str:
     return next((by_condition.get(name, "") for name in store.conditions), "")
 
 
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
 def _not_json(file: StoredFile) -> str:
-    return f"Line {file.bad_lines[0].number} of {file.path} is not JSON."
+    return f"Line {file.bad_lines[0].number} of {_name(file.path)} is not JSON."
 
 
 def _glued(file: StoredFile, line: BadLine) -> str:
-    return f"The agent glued its next record to the torn line {line.number} of {file.path}: …{visible(line.joint)}…"
+    return (
+        f"The agent glued its next record to the torn line {line.number} of {_name(file.path)}: …{visible(line.joint)}…"
+    )
 
 
 def _named(labels: Iterable[Label]) -> str:

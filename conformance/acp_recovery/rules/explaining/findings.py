@@ -1,5 +1,7 @@
 """Gives a finding on an agent its cause, its advice and its evidence."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from acp_recovery.history.agent_view import AgentView
@@ -9,6 +11,20 @@ from acp_recovery.rules.explaining.diagnosis import DEFECTS, diagnose
 from acp_recovery.rules.explaining.store_evidence import StoreEvidence
 from acp_recovery.rules.explaining.surroundings import Surroundings
 from acp_recovery.rules.rule import Broken
+
+
+def with_shared_loss(findings: Sequence[Finding], breaches: Sequence[Broken]) -> list[Finding]:
+    """The findings of these breaches. If the model lacks only what the replay lacks too, the two have one cause."""
+    losses = {each.rule: (each, breach.loss) for each, breach in zip(findings, breaches, strict=True) if breach.loss}
+    if not {"replay-whole", "context-whole"} <= losses.keys():
+        return list(findings)
+    (replay, unseen), (context, forgotten) = losses["replay-whole"], losses["context-whole"]
+    said = {label for label in forgotten.missing if label.kind in ("user", "answer")}
+    if forgotten.expected is not unseen.expected or not said or not said.issubset(unseen.missing):
+        return list(findings)
+    cause = context.rule + replay.cause.removeprefix(replay.rule)
+    same = replace(context, cause=cause, lost=replay.lost, when=replay.when, advice=replay.advice)
+    return [same if each is context else each for each in findings]
 
 
 def explained(finding: Finding, breach: Broken, view: AgentView, *, by_fault: bool) -> Finding:
