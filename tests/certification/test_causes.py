@@ -43,3 +43,12 @@ def test_the_bytes_show_the_record_on_the_torn_line(run_variant, scenario):
     stored = result.findings[0].stored
     assert (stored.before.endswith("}\n"), stored.after.endswith("\n")) == (True, False)
     assert stored.later.startswith(stored.after + '{"seq":')
+
+
+def test_the_bytes_tell_a_file_that_grew_elsewhere_from_one_that_was_written_anew(run_variant):
+    [(grew, _)] = run_variant(replace(DEFECTS["follows-parents"], scenarios=["body-truncated"]))
+    [(anew, _)] = run_variant(DEFECTS["rewrites-all-lines"])
+
+    grew, anew = grew.findings[0].stored, anew.findings[0].stored
+    assert (grew.later, grew.rewritten) == (grew.after, False)
+    assert (anew.later.startswith('{"seq":0,'), anew.rewritten) == (True, True)

@@ -96,7 +96,7 @@ def test_evidence_stands_beside_the_finding_in_every_format(tmp_path):
     stored = StoredBytes("log", "line 9", '{"a": "whole"}\n', '{"a": "wh\0', '{"a": "wh\0{"b": 2}\n')
     found = finding(stored=stored, stderr="TypeError: x\nFAILED forged", refusal="No call for this result.")
     report = conclude(AGENT, Run(out="out"), [result("torn-tail", found, kept="kept/torn-tail")])
-    assert '    | after next write  {"a": "wh␀{"b": 2}⏎\n' in summary_text(report)
+    assert '    | agent wrote again  {"a": "wh␀{"b": 2}⏎\n' in summary_text(report)
     assert "    | TypeError: x\n    | FAILED forged\n" in summary_text(report)
     for text in (summary_text(report), markdown.render(report), page.render(report, tmp_path)):
         assert all(words in text for words in ("log, line 9", "wh␀{", "TypeError: x", "No call for this result."))

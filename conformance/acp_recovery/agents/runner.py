@@ -139,7 +139,7 @@ class Runner:
         for change in changes:
             progress.writes.forget_content(change.path)
         if self._observer is not None and self._store is None:
-            self._observer.follow(changes)
+            self._observer.follow(changes, at_end=isinstance(fault, steps.Tear | steps.Cut))
         if isinstance(fault, steps.Cut | steps.DamageFiles):
             # The rules judge a session that does not come back, and the others still have to be tried.
             progress.used_sessions.clear()

@@ -19,36 +19,51 @@ MOST_TEXT_BYTES = 32 * 1024 * 1024
 _END = 48
 
 
+@dataclass(frozen=True)
+class _Followed:
+    """The stretch that the last fault changed, and the text that it `left` in that file."""
+
+    stored: StoredBytes
+    left: str
+    at_end: bool
+
+    def with_later(self, text: str) -> StoredBytes:
+        after, text, left = self.stored.after, printable(text), printable(self.left)
+        if not (left and text.startswith(left)):
+            start = text.rfind(after) if after else -1
+        elif self.at_end:
+            start = left.rfind(after)
+        else:
+            return replace(self.stored, later=after)
+        return replace(self.stored, later=text[max(start, 0) :][:STRETCH], rewritten=start < 0)
+
+
 @dataclass
 class StoreObserver:
-    """`_followed` is the stretch that the last fault changed, with its file's text as the fault left it."""
-
     root: Path
     _known: dict[str, bool] = field(default_factory=dict)  # each file of the store, and whether it is text
-    _followed: tuple[StoredBytes, str] | None = None
+    _followed: _Followed | None = None
 
     def read(self, recorder: Recorder) -> None:
         with suppress(CannotInject):
             found = inspect_store(self.root, [name for name, is_text in self._known.items() if is_text])
             self._known |= {file.path: file.shape != "sqlite" for file in found}
             recorder.add(ev.StoreRead, files=found)
-        if self._followed is not None:
-            stored, left = self._followed
-            if (text := self._text(stored.path)) != left:
-                recorder.add(ev.StoreChanged, stored=_with_later(stored, left, text))
-                self._followed = None
+        if (followed := self._followed) and (text := self._text(followed.stored.path)) != followed.left:
+            recorder.add(ev.StoreChanged, stored=followed.with_later(text))
+            self._followed = None
 
     def read_last(self, recorder: Recorder) -> None:
         """Read it at the end of a scenario too, if the agent may have written on what a fault left."""
         if self._followed is not None:
             self.read(recorder)
 
-    def follow(self, changes: list[ev.Change]) -> None:
-        """Watch for what the agent writes to the first text that a fault has changed."""
+    def follow(self, changes: list[ev.Change], *, at_end: bool) -> None:
+        """Watch for what the agent writes to the first text that a fault has changed, maybe `at_end` of its file."""
         for change in changes:
             if change.shape not in ("sqlite", "opaque"):
                 stored = StoredBytes(change.path, change.where, change.before, change.after)
-                self._followed = stored, self._text(change.path)
+                self._followed = _Followed(stored, self._text(change.path), at_end)
                 return
 
     def texts(self) -> dict[str, str]:
@@ -60,15 +75,10 @@ class StoreObserver:
             old = before.get(name, "")
             is_torn = old.endswith("\n") and text.startswith(old) and not text.endswith("\n")
             if is_torn or (text != old and TextFile(files.as_bytes(text)).shape is None):
-                self._followed = StoredBytes(name, "its end", printable(old[-_END:]), printable(text[-_END:])), text
-                recorder.add(ev.StoreChanged, stored=self._followed[0])
+                stored = StoredBytes(name, "its end", printable(old[-_END:]), printable(text[-_END:]))
+                self._followed = _Followed(stored, text, at_end=True)
+                recorder.add(ev.StoreChanged, stored=stored)
                 return
 
     def _text(self, name: str) -> str:
         return TextFile(files.read(self.root / name)).text
-
-
-def _with_later(stored: StoredBytes, left: str, text: str) -> StoredBytes:
-    has_grown = text.startswith(left)
-    start = printable(left if has_grown else text).rfind(stored.after) if stored.after or has_grown else -1
-    return replace(stored, later=printable(text[max(start, 0) :][:STRETCH]), rewritten=start < 0)

@@ -26,12 +26,11 @@ def kept_readme(result: Result, out: str) -> str:
 def _stored(stored: StoredBytes) -> Iterator[str]:
     start = max(first_difference(stored.before, stored.after) - _LEAD, 0)
     yield f"{stored.path}, {stored.where}"
-    yield f"before the fault  {_stretch(stored.before, start)}"
-    yield f"after the fault   {_stretch(stored.after, start)}"
-    if stored.later is not None and stored.rewritten:
-        yield f"written anew      {_stretch(stored.later, 0)}"
-    elif stored.later is not None:
-        yield f"after next write  {_stretch(stored.later, start)}"
+    yield f"before the fault   {_stretch(stored.before, start)}"
+    yield f"after the fault    {_stretch(stored.after, start)}"
+    if stored.later is not None:
+        later = "(no change here)" if stored.later == stored.after else _stretch(stored.later, start)
+        yield f"agent wrote again  {f'(a new file) {_stretch(stored.later, 0)}' if stored.rewritten else later}"
 
 
 def _stretch(text: str, start: int) -> str:

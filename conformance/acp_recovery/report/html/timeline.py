@@ -18,6 +18,7 @@ LANES = {"agent": ("client", "agent", "model", "tool", "fault"), "client": ("use
 MOST_STEPS = 48
 _EXCERPT = 140
 _READ = _EXCERPT * 8
+_MINOR = (ev.Stderr, ev.Connected, ev.TurnBegan, ev.StoreRead, ev.StoreChanged)
 
 
 @dataclass
@@ -125,7 +126,7 @@ class _Reader:
         fields = msgspec.to_builtins(event)
         title, _ = fields.pop("event"), fields.pop("t", None)
         text = ", ".join(f"{name}: {value}" for name, value in fields.items())
-        return TimelineEntry(own, own, title, text, minor=isinstance(event, ev.Stderr | ev.Connected | ev.TurnBegan))
+        return TimelineEntry(own, own, title, text, minor=isinstance(event, _MINOR))
 
     def _message(self, source: str, target: str, connection: int, message: Json) -> TimelineEntry:
         method, params, request = message.get("method"), message.get("params"), str(message.get("id"))
