@@ -21,16 +21,21 @@ def replaying(*extra, **header):
 def test_only_json_rpc_is_on_the_wire():
     holds(replaying(), "wire-valid")
     banner = ev.Garbage(connection=1, reason="not JSON", excerpt="Starting...")
-    assert "not JSON: Starting..." in breaks(replaying().add(banner), "wire-valid").message
+    assert "not JSON: Starting..." in breaks(replaying().add(banner), "wire-valid.not-json-rpc").message
 
 
 def test_a_response_needs_an_open_request_unless_its_id_is_null():
-    breaks(replaying().respond({}), "wire-valid")
+    breaks(replaying().respond({}), "wire-valid.stray-response")
     holds(replaying().add(ev.Received(connection=2, message={"id": None, "error": error(-32700)})), "wire-valid")
 
 
 @pytest.mark.parametrize(
-    ("update", "kind"), [({}, "no-update"), ({"sessionUpdate": "agent_message_chunk"}, "agent_message_chunk")]
+    ("update", "kind"),
+    [
+        ({}, "no-update"),
+        ({"sessionUpdate": 7}, "update-sessionUpdate"),
+        ({"sessionUpdate": "agent_message_chunk"}, "agent_message_chunk-content"),
+    ],
 )
 def test_a_replayed_update_fits_the_schema(update, kind):
     breaks(replaying(update), f"wire-valid.{kind}")
@@ -52,7 +57,21 @@ def test_updates_outside_a_recovery_and_permission_requests_are_not_checked():
 
 
 def test_the_response_fits_the_schema_and_may_be_null_in_v1_only():
-    breaks(two_turns().load(outcome={"modes": 7}), "wire-valid.response")
+    breaks(two_turns().load(outcome={"modes": 7}), "wire-valid.response-modes")
     holds(AgentHistory().turn().restart().restore().show(user(1), answer(1)).respond(None), "wire-valid")
     history = two_turns(protocol=2).restore(replay=False)
     breaks(history.show(*history.updates.state("idle")).respond(None), "wire-valid.response")
+
+
+def test_a_cause_is_named_by_the_field_and_not_by_its_value_or_index():
+    def finding(*blocks):
+        content = [{"type": "content", "content": {"type": "text", "text": "Fine."} | block} for block in blocks]
+        update = {"sessionUpdate": "tool_call_update", "toolCallId": "other", "content": content}
+        return next(each for each in replaying(update).judged().findings if each.rule == "wire-valid")
+
+    assert finding({"text": None}).message == (
+        "A replayed tool_call_update does not fit the schema: content[0].content.text is null, and must be a string."
+    )
+    same = {finding({"text": None}).cause, finding({}, {"text": {"a.b": 1}}).cause}
+    assert same == {"wire-valid.tool_call_update-content-content-text"}
+    assert finding({"type": "hologram"}).cause == "wire-valid.tool_call_update-content-content-type"

@@ -9,12 +9,12 @@ from functools import cache
 from importlib import import_module, metadata
 from typing import Any
 
-import jsonschema_rs
 import msgspec
 lazy from pydantic.json_schema import models_json_schema
 
 from acp_recovery.bundled import cache_dir
 from acp_recovery.protocol.jsonrpc import Json, dig
+from acp_recovery.protocol.mismatch import Definitions, Mismatch
 
 _MODULES = {1: "acp.schema", 2: "acp.experimental.v2.schema"}
 _NOTIFICATION = {1: "SessionNotification", 2: "UpdateSessionNotification"}
@@ -23,31 +23,22 @@ _RESPONSES = {"session/load": "LoadSessionResponse", "session/resume": "ResumeSe
 
 class Schema:
     def __init__(self, derived: Json) -> None:
-        self._definitions = derived["$defs"]
-        self._updates: dict[str, list[str]] = derived["updates"]
-        self._validators: dict[tuple[str, ...], Any] = {}
+        self._definitions = Definitions(derived["$defs"])
+        self._updates = {kind: _one_of(models) for kind, models in derived["updates"].items()}
+        self._responses = {method: _one_of([model]) for method, model in _RESPONSES.items()}
 
     def knows_update(self, kind: str) -> bool:
         return kind in self._updates
 
-    def update_problem(self, update: Json) -> str | None:
-        return self._problem(self._updates[update["sessionUpdate"]], update)
+    def update_problem(self, update: Json) -> Mismatch | None:
+        return self._definitions.mismatch(self._updates[update["sessionUpdate"]], update)
 
-    def response_problem(self, method: str, result: Any) -> str | None:
-        return self._problem([_RESPONSES[method]], result)
+    def response_problem(self, method: str, result: Any) -> Mismatch | None:
+        return self._definitions.mismatch(self._responses[method], result)
 
-    def _problem(self, models: list[str], value: Any) -> str | None:
-        key = tuple(models)
-        if key not in self._validators:
-            options = [{"$ref": f"#/$defs/{model}"} for model in models]
-            root = options[0] if len(options) == 1 else {"anyOf": options}
-            self._validators[key] = jsonschema_rs.validator_for({"$defs": self._definitions, **root}, mask="the value")
-        validator = self._validators[key]
-        if validator.is_valid(value):
-            return None
-        error = next(validator.iter_errors(value))
-        path = ".".join(map(str, error.instance_path))
-        return f"{path}: {error.message}" if path else str(error.message)
+
+def _one_of(models: list[str]) -> Json:
+    return {"anyOf": [{"$ref": f"#/$defs/{model}"} for model in models]}
 
 
 @cache

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from acp_recovery.history.agent_view import AgentView
+from acp_recovery.history.events import Garbage
 from acp_recovery.history.session_requests import Recovery
+from acp_recovery.protocol.mismatch import Mismatch
 from acp_recovery.protocol.schema import Schema, schema_for
 from acp_recovery.rules.rule import HELD, Broken, Outcome, agent_rule
 from acp_recovery.text import excerpt
@@ -18,7 +20,8 @@ def wire_valid(view: AgentView) -> Iterator[Outcome]:
     """Stdout holds only JSON-RPC, and the messages of a recovery fit the schema. An update kind that is newer than the
     schema is a warning."""
     for at, what in view.invalid_messages:
-        yield Broken(f"The agent sent something that is no ACP message: {excerpt(what)}", at)
+        kind = "not-json-rpc" if isinstance(view.events[at], Garbage) else "stray-response"
+        yield Broken(f"The agent sent something that is no ACP message: {excerpt(what)}", at, kind=kind)
     for recovery in view.recoveries:
         yield from _schema_outcomes(recovery, schema_for(view.header.protocol))
 
@@ -28,8 +31,10 @@ def _schema_outcomes(recovery: Recovery, schema: Schema) -> Iterator[Outcome]:
         if raw is None:
             continue
         kind = raw.get("sessionUpdate")
-        if not isinstance(kind, str):
+        if "sessionUpdate" not in raw:
             yield Broken("A session/update has no update with a sessionUpdate field.", at, kind="no-update")
+        elif not isinstance(kind, str):
+            yield _schema_outcome("A replayed update", Mismatch(("sessionUpdate",), kind, "a string"), at, "update")
         elif schema.knows_update(kind):
             problem = schema.update_problem(raw)
             yield _schema_outcome(f"A replayed {kind}", problem, at, kind)
@@ -42,6 +47,8 @@ def _schema_outcomes(recovery: Recovery, schema: Schema) -> Iterator[Outcome]:
         yield _schema_outcome(f"The response to {recovery.method}", problem, recovery.last_at, "response")
 
 
-def _schema_outcome(subject: str, problem: str | None, at: int, kind: str) -> Outcome:
-    said = excerpt(problem)
-    return Broken(f"{subject} does not fit the schema: {said}", at, kind=kind) if problem else HELD
+def _schema_outcome(subject: str, problem: Mismatch | None, at: int, kind: str) -> Outcome:
+    if problem is None:
+        return HELD
+    message = f"{subject} does not fit the schema: {problem.describe()}."
+    return Broken(message, at, kind="-".join([kind, *problem.names]))
