@@ -1,7 +1,7 @@
 """The fake agent with quirks. Its argument is a folder: `quirks` there names them, and it leaves its notes there.
 
 A quirk is a class, or `method:function` for something that the agent does when a request for that method comes.
-Those of the protocol and the process are here, and the rest in `store_quirks`, `safety_quirks` and `editor_quirks`.
+Those of the protocol and the process are here, and the rest in the modules that are named `*_quirks`.
 """
 
 import json
@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 
+import broken_quirks
 import editor_quirks
 import safety_quirks
 import store_quirks
@@ -249,12 +250,12 @@ def main():
         quirks = file.read().split()
     acts = dict(quirk.split(":") for quirk in quirks if ":" in quirk)
 
-    classes = globals() | vars(store_quirks) | vars(safety_quirks) | vars(editor_quirks)
+    known = globals() | vars(broken_quirks) | vars(store_quirks) | vars(safety_quirks) | vars(editor_quirks)
 
-    class Quirky(*(classes[quirk] for quirk in quirks if ":" not in quirk), Agent):
+    class Quirky(*(known[quirk] for quirk in quirks if ":" not in quirk), Agent):
         def handle(self, method, params):
             if method in acts:
-                globals()[acts[method]](self)
+                known[acts[method]](self)
             return super().handle(method, params)
 
     Quirky(sys.stdin.readline, lambda line: emit(f"{line}\n".encode())).serve()

@@ -58,9 +58,8 @@ def test_what_does_not_stop_a_run_is_a_note(agent):
 @pytest.mark.parametrize(
     ("offer", "profile", "phrases"),
     [
-        ({}, Profile(), ["did not offer it", "turn off tool search", 'cmd = "${script}"']),
-        ({"listed": False}, Profile(), ["did not list the MCP server", "Use its shell tool"]),
-        ({"schemas": {}}, Profile(), ["no tool at all", "this model can call tools"]),
+        ({}, Profile(), ["no tool of that name", "tool search", 'cmd = "${script}"']),
+        ({"listed": False}, Profile(), ["without having listed", "run_shell looks like a shell"]),
         ({"schemas": {"read_file": {}}}, Profile(), ["name it in a [tool] table", "read_file"]),
         ({}, Profile(tool=OwnTool("run-shell", {})), ["no tool named run-shell", 'Did you mean "run_shell"?']),
     ],

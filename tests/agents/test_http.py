@@ -66,7 +66,7 @@ def test_each_wrong_address_gets_its_own_advice():
 
 def test_a_server_of_websocket_alone_is_named():
     with serving_websocket(lambda connection: None) as url:
-        assert "It serves WebSocket alone" in problem_of(url.replace("ws", "http"))
+        assert "It accepts a WebSocket there" in problem_of(url.replace("ws", "http"))
 
 
 @pytest.mark.parametrize("options", [{}, {"json_response": True, "stateless_http": True}], ids=["streams", "json"])

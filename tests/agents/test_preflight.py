@@ -18,14 +18,14 @@ def test_a_sound_agent_has_no_problem(agent):
 @pytest.mark.parametrize(
     ("quirks", "phrases"),
     [
-        (["initialize:die"], ["never answered initialize", "--acp", "status 1", "usage: fake"]),
+        (["initialize:die"], ["before it answered initialize", "--acp", "status 1", "usage: fake"]),
         (["initialize:fail_as_a_shim"], ["version manager's shim", "No version is set"]),
         (["RefusesInitialize"], ["refused initialize", "Invalid params"]),
         (["SpeaksTheFuture"], ["answered protocolVersion 7"]),
         (["WantsLogin"], ["wants a login", "auth_method", "It offers: token"]),
-        (["WantsKey"], ["wants a login", "dummy key", "No API key is set"]),
+        (["WantsKey"], ["mentions a key or a login", "dummy key", "No API key is set"]),
         (["ClaimsNothing"], ["neither session/load nor session/resume"]),
-        (["session/new:die"], ["did not open a session", "usage: fake"]),
+        (["session/new:die"], ["before it opened a session", "usage: fake"]),
         (["OwnModel"], ["never called the scripted model", "${model_url}", "--model own"]),
         (["OwnModel", "session/prompt:post_elsewhere"], ["never called the scripted model", "POST /api/generate"]),
     ],

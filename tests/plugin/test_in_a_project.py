@@ -99,7 +99,7 @@ def test_fail_fast_ends_the_session_with_no_level(project, tmp_path, workers):
 
 
 def test_an_agent_that_cannot_be_tested_fails_the_session(project):
-    assert "never answered initialize" in project(*PLUGIN, "--acp", "--scenario restart-clean -- true", status=1)
+    assert "before it answered initialize" in project(*PLUGIN, "--acp", "--scenario restart-clean -- true", status=1)
 
 
 def test_a_socket_worker_sends_back_results_and_histories(project, tmp_path):

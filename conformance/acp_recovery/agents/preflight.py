@@ -47,11 +47,11 @@ def read_preflight(history: ev.History, target: Target, cache: Path, *, unconfin
             return Preflight(history, facts, f"The session did not come back. {refusal.describe()}")
         load = view.recoveries[0]
         if load.error is not None and (refused := refusals_in(view.events[load.at : load.last_at])):
-            return Preflight(history, facts, f"The session did not come back. This may be why: {refused[-1]}")
+            return Preflight(history, facts, f"The session did not come back. Meanwhile, {refused[-1]}")
         notes = ["" if facts.tool_works else tool_advice(view, target), refusal.describe() if refusal else ""]
         limits = [*_limits(target, facts), *filter(None, notes)]
         return Preflight(history, facts, "", limits, to_try_next=to_try_next(view, facts, target))
-    hint = f" {_DOCTOR}" if problem.milestone in ("model", "turn") else ""
+    hint = f" {_DOCTOR}" if problem.milestone in ("model", "turn", "restart") else ""
     return Preflight(history, facts, f"{problem.advice}{hint}\n{problem.evidence}".strip())
 
 

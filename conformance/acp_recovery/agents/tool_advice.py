@@ -24,8 +24,9 @@ def tools_offered(view: AgentView) -> ToolsOffered | None:
 
 
 def suggest_shell(view: AgentView) -> OwnTool | None:
-    offered = tools_offered(view)
-    return None if offered is None or any(view.runs.values()) else shell_among(offered.schemas)
+    """The tool that looks like a shell, where the model could never call the test tool."""
+    offered, called = tools_offered(view), any(turn.calls for turn in view.turns)
+    return None if offered is None or called else shell_among(offered.schemas)
 
 
 def shell_among(schemas: dict[str, Json]) -> OwnTool | None:
@@ -76,6 +77,6 @@ def tool_advice(view: AgentView, target: Target) -> str:
         arguments = tomlkit.inline_table()
         arguments.update(shell.arguments)
         fields = f"name = {tomlkit.item(shell.name).as_string()} and arguments = {arguments.as_string()}"
-        advice = f"To run it through the agent's shell tool, give a profile a {table} table with {fields}."
-        return f"The model was not offered the test tool. {advice}"
+        advice = f"To run it through the tool that looks like a shell, give a profile a {table} table with {fields}."
+        return f"The model was not offered the test tool where it was to call it. {advice}"
     return (refusal := refused_call(view)) and f"The test tool never ran. {refusal}"

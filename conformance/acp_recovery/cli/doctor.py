@@ -10,7 +10,8 @@ from acp_recovery.agents.tool_advice import suggest_shell
 from acp_recovery.config.masking import masked
 from acp_recovery.config.options import Config
 from acp_recovery.config.resolve import profile_of
-from acp_recovery.doctor.checks import Check, checks_of
+from acp_recovery.doctor.check import Check
+from acp_recovery.doctor.checks import checks_of
 from acp_recovery.doctor.starter import check_free, write_starter
 from acp_recovery.doctor.tools import suggest_own_tools
 from acp_recovery.errors import ExitStatus
@@ -32,10 +33,13 @@ def main(options: Namespace) -> ExitStatus:
     checks = checks_of(view, masked(preflight.facts, subject.secrets), subject.target)
     healthy = all(check.answer != "no" for check in checks)
     lines = [*map(_describe, checks), "", f"Isolation: {preflight.isolation}."]
-    if healthy and preflight.problem:
+    if not healthy:
+        lines.append("Not ready. Fix each `no`, and try again.")
+    elif preflight.problem:
         healthy = False
-        lines.append(preflight.problem)
-    lines.append(f"Ready: {config.command_line()}" if healthy else "Not ready. Fix each `no`, and try again.")
+        lines.append(f"Not ready. {preflight.problem}")
+    else:
+        lines.append(f"Ready: {config.command_line()}")
     print(harmless("\n".join(lines)))
     if options.write_profile is not None:
         profile = replace(profile_of(config), **suggest_own_tools(view, subject.target))

@@ -57,7 +57,7 @@ class Pipes(BreakableChannel):
 
 
 class Stdio(Transport):
-    advice = "Check that the command speaks ACP on stdin and stdout: many agents need a flag such as --acp."
+    advice = "Check that the command speaks ACP on stdin and stdout."
     agent_death = "kill"
 
     async def connect(self, process: Process | None, variables: dict[str, str]) -> Pipes:

@@ -79,10 +79,12 @@ class BreakableChannel(ABC):
 class Transport(ABC):
     """Connects to the agent's processes for the length of one scenario.
 
-    `advice` is for an agent that never answers. `agent_death` is the fault that a client sees when its agent dies.
+    `advice` is for a command that shows no sign of speaking ACP. `unreached` begins the sentence which says that no
+    connection opened. `agent_death` is the fault that a client sees when its agent dies.
     """
 
     advice: ClassVar[str]
+    unreached: ClassVar[str] = ""
     agent_death: ClassVar[Interruption]
 
     def __init__(self, target: Target, recorder: Recorder) -> None:

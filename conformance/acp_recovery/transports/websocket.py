@@ -58,6 +58,7 @@ class ProxiedSocket(BreakableChannel):
 
 class WebSocket(ListeningTransport):
     advice = "Check that the command serves ACP over WebSocket on ${port}, and the path under [ws] in the profile."
+    unreached = "No WebSocket at"
     agent_death = "ws-reset"
     scheme = "ws"
 
@@ -112,5 +113,7 @@ class WebSocket(ListeningTransport):
                 if process is not None and process.status is None:
                     self.recorder.add(TimedOut, connection=0, waiting_for="the WebSocket", seconds=timeout)
                 ending = await process.describe_exit() if process else ""
-                raise Abandon(f"No WebSocket at {dialer.url}: {problem}.{ending}", culprit="agent" if process else None)
+                raise Abandon(
+                    f"{self.unreached} {dialer.url}: {problem}.{ending}", culprit="agent" if process else None
+                )
             await asyncio.sleep(0.02)

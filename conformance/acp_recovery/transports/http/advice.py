@@ -31,8 +31,12 @@ def is_response(reply: Reply) -> bool:
 async def advice_on(client: HttpClient, reply: Reply | None) -> str:
     """The advice for a POST of `initialize` that got this reply, or none. It is empty if the agent itself refused."""
     if reply is not None and reply.status in (401, 403):
+        # 403 is also what a server answers to a host or an origin that it does not allow.
+        wants = (
+            "It wants credentials, or refuses these. Give" if reply.status == 401 else "If it wants credentials, give"
+        )
         return (
-            "It wants credentials, or refuses these. Give them under [http.headers] in a profile, as in "
+            f"{wants} them under [http.headers] in a profile, as in "
             'Authorization = "Bearer ${MY_TOKEN}", and run with --pass-env MY_TOKEN.'
         )
     if reply is not None and 300 <= reply.status < 400:
@@ -43,10 +47,12 @@ async def advice_on(client: HttpClient, reply: Reply | None) -> str:
             "This is an MCP server. MCP has a transport of the same name, but it is not ACP. Give the agent's address."
         )
     if reply is not None and is_response(reply):
-        refused = Envelope.of(reply.body).error is not None
-        return "" if refused else f"It speaks JSON-RPC, but sent no {CONNECTION_HEADER} header, which ACP needs."
+        if Envelope.of(reply.body).error is not None:
+            return ""
+        lacks = f"no {CONNECTION_HEADER} header" if reply.ok else "no status of success"
+        return f"It speaks JSON-RPC, but sent {lacks}, which ACP needs."
     if await _speaks_websocket(client):
-        return "It serves WebSocket alone. Use --transport ws, or ws:// in --url (wss:// for https://)."
+        return "It accepts a WebSocket there. Use --transport ws, or ws:// in --url (wss:// for https://)."
     if reply is not None and reply.status == 404:
         return f"Check the path, in --url or as http.path in a profile. Most agents serve {PATH}."
     if reply is not None and reply.status in (500, 502, 503, 504):

@@ -29,6 +29,7 @@ class Http(ListeningTransport):
     advice = (
         "Check that the command serves ACP over Streamable HTTP on ${port}, and the path under [http] in the profile."
     )
+    unreached = "No Streamable HTTP at"
     scheme = "http"
 
     def __init__(self, target: Target, recorder: Recorder) -> None:
@@ -83,7 +84,7 @@ class Http(ListeningTransport):
                     await self._try_old_connection(client, ended_id)
                 return reply
             # The caller's timeout may end this wait, and then reports it.
-            connection.problem = f"No Streamable HTTP at {client.url}: {problem}."
+            connection.problem = f"{self.unreached} {client.url}: {problem}."
             if listens:
                 may_pass = reply is None or reply.status in (404, 502, 503)
                 deadline = min(deadline, monotonic() + min(ROUTES_SECONDS, self.recorder.timeout / 4) * may_pass)
