@@ -18,12 +18,13 @@ def main(_: Namespace) -> ExitStatus:
         _print_scenarios(f"of level {level}", scenarios)
     _print_scenarios("that run only on request", on_request())
     _print_scenarios("for clients", client_catalogue())
-    print("Rules (see `acp-recovery explain RULE`)")
+    print("Rules")
     for rule in ALL_RULES.values():
         subject = "agent" if rule.id in AGENT_RULES else "client"
         print(f"  {rule.id:29} {subject:7} {rule.severity:8} {rule.holds_when.partition('. ')[0].rstrip('.')}")
     for heading, folder in (("Profiles for --agent", bundled.PROFILES), ("Drivers for --client", bundled.DRIVERS)):
         print(f"\n{heading}\n  {', '.join(bundled.names_in(folder))}")
+    print("\n`acp-recovery explain NAME` says more about a scenario or a rule.")
     return ExitStatus.PASSED
 
 

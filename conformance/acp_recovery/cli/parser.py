@@ -63,6 +63,7 @@ def build_parser() -> Parser:
     report.add_argument("--out", metavar="DIR", type=Path, help="write the merged report or the comparison here")
 
     command("list", "list the scenarios, the rules and the bundled profiles", "listing")
-    command("explain", "say what a rule asks, why, and how to meet it").add_argument("rule", metavar="RULE")
+    explain = command("explain", "say what a rule asks and how to meet it, or what a scenario does and needs")
+    explain.add_argument("name", metavar="RULE|SCENARIO", help="an id that `list` shows, or a scenario's file")
     command("agent", "be the reference agent; see `acp-recovery agent --help`")
     return parser

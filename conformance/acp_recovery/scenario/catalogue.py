@@ -64,13 +64,17 @@ def choose_for_client(patterns: Sequence[str]) -> Chosen[ClientScenario]:
     return _select(patterns, client_catalogue(), load_client_scenario, "client scenario", {})
 
 
+def is_path(selector: str) -> bool:
+    return selector.endswith(".toml") or "/" in selector
+
+
 def _select[S: AnyScenario](
     patterns: Sequence[str], known: Sequence[S], load: Callable[[Path], S], noun: str, by_id_only: Mapping[str, S]
 ) -> Chosen[S]:
     """The scenarios for the patterns. Each is an id, a glob over the ids of the `known` ones, or the path of a file."""
     chosen: dict[str, tuple[S, str]] = {}
     for pattern in patterns or ["*"]:
-        if pattern.endswith(".toml") or "/" in pattern:
+        if is_path(pattern):
             found = [(load(Path(pattern)), pattern)]
         elif pattern in by_id_only:
             found = [(by_id_only[pattern], pattern)]
