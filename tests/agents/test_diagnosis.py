@@ -99,4 +99,5 @@ def test_the_complaint_in_a_text(text, complaint):
 
 def test_a_count_of_tokens_is_no_usage_text():
     assert shows_usage("error: unknown option '--acp'")
+    assert shows_usage("Commands:\n  agent acp  start the server\n")
     assert not shows_usage("usage 120 tokens\nTypeError: f() got an unexpected keyword argument")

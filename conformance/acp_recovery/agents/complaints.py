@@ -33,7 +33,7 @@ _PATTERNS: dict[Complaint, str] = {
 # The frames and source lines of a stack trace, and log lines of a level that reports no failure.
 _NO_COMPLAINT = re.compile(r'(?m)^ +File ".*(\n {4}.*)*|^\s+at .*|^.{0,40}\b(DEBUG|INFO|WARN|WARNING|\w*Warning)\b.*')
 _USAGE = re.compile(
-    r"(?im)^[^\w\n]{0,20}usage(:| of |$)"
+    r"(?im)^[^\w\n]{0,20}usage(:| of |$)|^(options|commands):\s*$"
     r"|\b(unknown|unrecogni[sz]ed|unexpected|no such) (option|argument|flag|subcommand)"
 )
 _FAILURE = re.compile(r"(?i)error|exception|traceback|panic|fatal")
