@@ -59,6 +59,8 @@ def add_writable_option(parser: argparse._ActionsContainer) -> None:
 
 def add_scenario_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scenario", metavar="GLOB", action="append", help="ids, or a file; repeatable")
+    purpose = "only the scenarios that failed or were inconclusive in the last run in --out"
+    parser.add_argument("--failed", action="store_true", help=purpose)
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:

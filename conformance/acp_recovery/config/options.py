@@ -37,6 +37,7 @@ class Config(Struct, frozen=True, kw_only=True):
     timeout: float | None = None
     seed: int = 0
     scenario: Sequence[str] = ()
+    failed: bool = False
     level: Level = "damage"
     shard: tuple[int, int] | None = None
     isolate: bool = False

@@ -16,6 +16,7 @@ from acp_recovery.plugin.summary import Summary
 from acp_recovery.report.baseline import Baseline
 from acp_recovery.report.terminal import say
 from acp_recovery.run.collector import ResultCollector
+from acp_recovery.run.failed import only_failed
 from acp_recovery.run.plan import Plan, make_plan
 from acp_recovery.run.pool import WorkerPool, open_pool
 from acp_recovery.run.recording import RunRecorder
@@ -87,11 +88,12 @@ def _plan(pytest_config: pytest.Config) -> _Planned:
         raise UsageError(f'name the agent, as in --acp "-- ./my-agent", or under {INI} in pytest\'s settings.')
     cleanup = ExitStack()
     pytest_config.add_cleanup(cleanup.close)
-    with config_of(pytest_config) as config:
+    with config_of(pytest_config) as given:
+        config, rerun = only_failed(given, AgentSubject.choose)
         if config.fail_fast:
             _stop_at_first_failure(pytest_config)
         recorder, chosen = RunRecorder(config), AgentSubject.choose(config)
         pool = cleanup.enter_context(open_pool(AgentSubject(config, say)))
         plan = make_plan(pool, chosen)
-    pytest_config.pluginmanager.register(Summary(ResultCollector(plan, recorder)))
+    pytest_config.pluginmanager.register(Summary(ResultCollector(plan, recorder, rerun)))
     return plan, recorder.baseline, pool

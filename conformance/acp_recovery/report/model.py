@@ -25,12 +25,25 @@ class Program(Struct, frozen=True):
         return f"{self.name} {self.version}".strip()
 
 
+class Due(Struct, frozen=True):
+    """A scenario that `--failed` is to run, with the value of `--scenario` that selects it.
+
+    `command` and `settings` are of the run in which it did not pass.
+    """
+
+    scenario: str
+    selector: str
+    command: str
+    settings: list[str]
+
+
 class Run(Struct, frozen=True, kw_only=True):
     """What it takes to repeat a run.
 
     `command` repeats all of it. `planned` is every scenario that it meant to run, over all shards. `partial` is true
     when scenarios were picked by hand, and `custom` has those that came from the user's files. `limits` are sentences
     on what its certificate does not cover. `tried` counts the scenarios that an exploration generated.
+    `still_due` is what a run with `--failed` took over from the last one, and did not judge.
     """
 
     kind: Literal["run", "explore", "client", "check"] = "run"
@@ -48,6 +61,7 @@ class Run(Struct, frozen=True, kw_only=True):
     partial: bool = False
     planned: list[str] = []
     custom: list[str] = []
+    still_due: list[Due] = []
     tried: dict[str, int] = {}
     limits: list[str] = []
     out: str = ""

@@ -4,6 +4,7 @@ from acp_recovery.config.options import Config
 from acp_recovery.report.model import Report
 from acp_recovery.report.terminal import progress, say
 from acp_recovery.run.collector import ResultCollector
+from acp_recovery.run.failed import only_failed
 from acp_recovery.run.plan import make_plan
 from acp_recovery.run.pool import open_pool
 from acp_recovery.run.recording import RunRecorder
@@ -12,14 +13,20 @@ from acp_recovery.subject import Subject
 
 
 def certify[S: AnyScenario](config: Config, kind: type[Subject[S]]) -> Report:
+    config, rerun = only_failed(config, kind.choose)
     recorder = RunRecorder(config)
     chosen, subject = kind.choose(config), kind(config, say)
-    # Only now that the options have proved right may the last run's reports go.
-    recorder.begin()
+    for note in rerun.notes:
+        say(note)
+    # Only now that the options have proved right may the last run's reports go. With --failed they outlast the
+    # preflight, so that an interruption there does not lose the list.
+    if not config.failed:
+        recorder.begin()
     with open_pool(subject) as pool:
         plan = make_plan(pool, chosen)
-        collector = ResultCollector(plan, recorder)
+        collector = ResultCollector(plan, recorder, rerun)
         try:
+            collector.note_progress()
             with progress(len(plan.jobs)) as show:
                 for done in pool.run_all([] if plan.preflight.problem else plan.jobs):
                     show(result := collector.add(done))

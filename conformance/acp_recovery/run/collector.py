@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from acp_recovery.report.model import Report
 from acp_recovery.results import Result
+from acp_recovery.run.failed import Rerun
 from acp_recovery.run.plan import Plan
 from acp_recovery.run.recording import RunRecorder
 from acp_recovery.run.worker import JobResult
@@ -15,16 +16,20 @@ from acp_recovery.text import counted
 class ResultCollector:
     """The results of one plan. `selected` has the jobs that are due: fewer than the plan's if pytest deselects some."""
 
-    def __init__(self, plan: Plan[Any], recorder: RunRecorder) -> None:
-        self.plan, self.selected, self._recorder = plan, plan.jobs, recorder
+    def __init__(self, plan: Plan[Any], recorder: RunRecorder, rerun: Rerun) -> None:
+        self.plan, self.selected, self._recorder, self._rerun = plan, plan.jobs, recorder, rerun
         # A remote worker's machine may isolate less than this one.
         self._isolations = {plan.run.isolation: None}
 
     def add(self, done: JobResult) -> Result:
         self._isolations[str(done.isolation or "")] = None
-        result = self._recorder.add(done.result, done.history)
-        self._recorder.note_progress(self.plan.program, self.plan.run, self._waiting())
+        result = self._recorder.add(self._rerun.checked(done.result, self.plan.run), done.history)
+        self.note_progress()
         return result
+
+    def note_progress(self) -> None:
+        run = self._rerun.noted_in(self.plan.run, self._recorder.results)
+        self._recorder.note_progress(self.plan.program, run, self._waiting())
 
     def close(self, *, interrupted: bool = False) -> Report:
         """Write the reports. A selected job with no result is inconclusive."""
@@ -37,6 +42,7 @@ class ResultCollector:
         if left := [self._recorder.add(result) for result in self._waiting()]:
             how = "was interrupted" if interrupted else "stopped"
             problem = problem or f"The run {how} with {counted(len(left), 'scenario')} left."
+        run = self._rerun.noted_in(run, self._recorder.results)
         return self._recorder.close(plan.program, run, problem=problem, other_starts=plan.preflight.agent_starts)
 
     def _waiting(self) -> list[Result]:
