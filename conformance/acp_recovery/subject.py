@@ -57,14 +57,25 @@ class Job[S: AnyScenario]:
         return Result(scenario=name, title=title, level=level, status="inconclusive", reason=reason, unjudged=True)
 
 
+# The files of a kept folder, by their paths in it. In its README, KEPT_FOLDER stands for the folder's own path.
+type KeptFiles = dict[str, bytes]
+KEPT_README, KEPT_FOLDER = "README.txt", "\0"
+# Makes them from an attempt's masked result and its history, without the given secrets.
+type Keep = Callable[[Result, History, Sequence[str]], KeptFiles]
+
+
 @dataclass(frozen=True)
 class Attempt[S: AnyScenario]:
-    """One try at a job. `cleanup` runs once the history has ended. Unless it is `fresh`, it may reuse earlier work."""
+    """One try at a job. `cleanup` runs once the history has ended. Unless it is `fresh`, it may reuse earlier work.
+
+    If its sandbox may be wanted, it has `offer_kept`, which takes the means to keep that.
+    """
 
     job: Job[S]
     recorder: Recorder
     cleanup: AsyncExitStack
     fresh: bool
+    offer_kept: Callable[[Keep], None] | None = None
 
 
 # Carries out the steps of a scenario. It raises Abandon if it cannot.

@@ -1,6 +1,6 @@
 """The agent's processes and the connections to them, and the faults that end either."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -40,6 +40,7 @@ class Launch:
     facts: AgentFacts
     sandbox: Sandbox
     variables: dict[str, str]
+    env: dict[str, str]
     start: Start
     model_port: int
     spared: Collection[int] = ()
@@ -55,11 +56,15 @@ class AgentInstance:
 
 
 class AgentController:
-    """Starts, connects to and stops the agent's processes. Steps act on the newest one."""
+    """Starts, connects to and stops the agent's processes. Steps act on the newest one.
+
+    `before_start` is told the number, the command and the working directory of each process.
+    """
 
     def __init__(self, launch: Launch, recorder: Recorder) -> None:
         self.instances: list[AgentInstance] = []
         self.command = launch.target.command
+        self.before_start: Callable[[int, list[str], Path], None] = lambda *_: None
         self.requests = Requests(launch.target.protocol)
         self.transport = TRANSPORTS[launch.target.transport](launch.target, recorder)
         self.launch, self._target, self.recorder = launch, launch.target, recorder
@@ -87,7 +92,9 @@ class AgentController:
         if not self._target.url:
             cwd = Path(launch_dir) if launch_dir else sandbox.elsewhere if elsewhere else sandbox.cwd
             command, stdio = fill(self.command, agent.variables), not self._target.listens
-            agent.process = Process(self._next(Started), command, cwd, launch.start, self.recorder, stdio=stdio)
+            number = self._next(Started)
+            self.before_start(number, command, cwd)
+            agent.process = Process(number, command, cwd, launch.start, self.recorder, stdio=stdio)
             self.script.listed.clear()
             await agent.process.watch()
         return await self._connect(agent)

@@ -8,6 +8,7 @@ from acp_recovery.agents.checkpoints import Checkpoints, can_be_copied, opening
 from acp_recovery.agents.controller import AgentController, Launch
 from acp_recovery.agents.export import ExportedStore
 from acp_recovery.agents.export_proof import StoreProof
+from acp_recovery.agents.kept.keeper import Keeper
 from acp_recovery.agents.rollback import roll_back
 from acp_recovery.agents.runner import Progress, Runner
 from acp_recovery.agents.services import Services
@@ -89,6 +90,11 @@ class AgentEnvironment:
         model.any_size = job.scenario.text_size > _PROVIDERS_TAKE_BYTES
         model.responder, model.crashes = controller.script, recorder.crashes
         attempt.cleanup.callback(setattr, model, "responder", None)
+        if attempt.offer_kept:
+            keeper = Keeper(controller, self._cache)
+            controller.before_start = keeper.before_start
+            attempt.cleanup.callback(keeper.after_attempt)
+            attempt.offer_kept(keeper.files)
         attempt.cleanup.push_async_callback(controller.kill)
 
         await self._start_services(launch, recorder, preflight=job.preflight)
@@ -142,10 +148,14 @@ class AgentEnvironment:
         server = mcp_server(self._model.port, CONFIGURED)
         variables |= {"mcp_command": server.command, "mcp_args": json.dumps(server.args)}
         variables |= self._services.new_ports()
-        start = self._starter(sandbox, variables, facts, watch)
-        return Launch(target, facts, sandbox, variables, start, self._model.port, self._services.sessions)
+        env = self._env(sandbox, variables, facts)
+        start = self._launcher.starter(env, watch)
+        return Launch(target, facts, sandbox, variables, env, start, self._model.port, self._services.sessions)
 
     def _starter(self, sandbox: Sandbox, variables: dict[str, str], facts: ev.AgentFacts, watch: Watch) -> Start:
+        return self._launcher.starter(self._env(sandbox, variables, facts), watch)
+
+    def _env(self, sandbox: Sandbox, variables: dict[str, str], facts: ev.AgentFacts) -> dict[str, str]:
         target = self._target
         env = sandbox.environment(target.search_path, None if target.isolate or facts.stores_in_cache else self._cache)
         if facts.compiles_python:
@@ -153,8 +163,7 @@ class AgentEnvironment:
         if target.model == "scripted":
             env |= model_variables(self._model.url)
         env |= fill(target.profile.env, variables) | target.passed
-        env = {name: value for name, value in env.items() if value}
-        return self._launcher.starter(env, watch)
+        return {name: value for name, value in env.items() if value}
 
 
 def _watch_for(actions: list[steps.Action]) -> Watch:

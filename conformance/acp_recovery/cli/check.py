@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from acp_recovery.errors import ExitStatus, UsageError
 from acp_recovery.history.file import read_history
+from acp_recovery.report.kept import is_kept
 from acp_recovery.report.model import Program, Run
 from acp_recovery.report.terminal import show_summary
 from acp_recovery.report.verdict import conclude
@@ -35,7 +36,7 @@ def main(options: Namespace) -> ExitStatus:
 
 
 def _files(given: Path) -> Iterator[Path]:
-    files = sorted(given.rglob("*.jsonl")) if given.is_dir() else [given]
+    files = [file for file in sorted(given.rglob("*.jsonl")) if not is_kept(file)] if given.is_dir() else [given]
     if not files:
         raise UsageError(f"{given} holds no history. They are the .jsonl files in the `histories` folder of a run.")
     yield from files

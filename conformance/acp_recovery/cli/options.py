@@ -70,6 +70,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--level", choices=("restart", "crash", "damage"), help="run up to this level (default: all)")
     add("--isolate", action="store_true", help="share nothing between scenarios")
     add("--fail-fast", action="store_true", help="stop at the first failure that the baseline does not accept")
+    add("--keep", action="store_true", help="keep the sandbox of each scenario that did not pass, in OUT/kept")
     add("--shard", metavar="I/N", type=_shard, help="run the I-th of N parts; `report` merges them")
     add("--previous", metavar="COMMAND", help="the last release, for the upgrade scenario")
     add_result_options(parser)

@@ -26,6 +26,8 @@ def main(options: Namespace) -> ExitStatus:
         report = merge(shards) if shards else replace(reports[0], run=replace(reports[0].run, out=str(folders[0])))
         if options.out:
             report = _publish(report, list(zip(folders, reports, strict=True)), options.out)
+        elif shards:
+            report = replace(report, results=[replace(result, kept="") for result in report.results])
         show_summary(report)
         return report.exit_status
     if shards:
@@ -58,9 +60,9 @@ def _publish(report: Report, sources: list[tuple[Path, Report]], given: Path) ->
     results = []
     for result in report.results:
         history = _history(homes[result.scenario, result.status], result.history) if result.history else b""
-        results.append(
-            replace(result, history=publishing.write_history(result.scenario, history, out) if history else "")
-        )
+        name = publishing.write_history(result.scenario, history, out) if history else ""
+        # A kept sandbox stays in the folder of its own run.
+        results.append(replace(result, history=name, kept=""))
     return publishing.publish(replace(report, results=results, run=replace(report.run, out=str(given))), out)
 
 

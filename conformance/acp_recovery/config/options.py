@@ -42,6 +42,7 @@ class Config(Struct, frozen=True, kw_only=True):
     shard: tuple[int, int] | None = None
     isolate: bool = False
     fail_fast: bool = False
+    keep: bool = False
     budget: float | None = None
     sweep: bool = False
     workers: int | None = None

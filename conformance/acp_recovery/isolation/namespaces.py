@@ -27,6 +27,12 @@ class Namespaces:
     sockets: frozenset[Path] = frozenset()
 
 
+def adopt_orphans() -> None:
+    """Have orphans come to this process and not to init, so that a daemon can still be found and ended."""
+    if sys.platform == "linux":
+        call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
 def enter_namespaces(*, network: bool, services: bool = False) -> Namespaces:
     """Enter those that the machine allows, before any thread starts. `network` leaves the network open.
 
@@ -34,8 +40,7 @@ def enter_namespaces(*, network: bool, services: bool = False) -> Namespaces:
     """
     if sys.platform != "linux":
         return Namespaces()
-    # Orphans come to this process and not to init, so that a daemon can still be found and ended.
-    call("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     wanted = [mounts.NEW_MOUNTS] if network else [mounts.NEW_MOUNTS | _NEW_NETWORK, _NEW_NETWORK]
     sockets = frozenset() if network else _unix_sockets()
     leaves_root = services and os.geteuid() == 0

@@ -39,11 +39,11 @@ class Sandbox:
         root.mkdir()
         self.disk: Disk | None = MountedDisk(root, DISK_BYTES) if mount else None
         self.disk_is_full = False
-        self._short_tmp = self.tmp
+        self.short_tmp = self.tmp
         if len(bytes(self.tmp)) > _LONGEST_TMPDIR:
             with suppress(OSError):
                 (link := _tmp_link(root.parent)).symlink_to(self.tmp)
-                self._short_tmp = link
+                self.short_tmp = link
 
     def reset(self, files: Mapping[str, str]) -> None:
         self._empty()
@@ -61,8 +61,8 @@ class Sandbox:
         cache = cache or self.home / ".cache"
         folders = {
             "HOME": self.home,
-            "TMPDIR": self._short_tmp,
-            "XDG_RUNTIME_DIR": self._short_tmp,
+            "TMPDIR": self.short_tmp,
+            "XDG_RUNTIME_DIR": self.short_tmp,
             "XDG_CONFIG_HOME": self.home / ".config",
             "XDG_DATA_HOME": self.home / ".local/share",
             "XDG_STATE_HOME": self.home / ".local/state",

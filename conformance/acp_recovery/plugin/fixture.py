@@ -91,7 +91,7 @@ def _acp_agent(pytestconfig: pytest.Config) -> Iterator[_Agent]:
                 example = f"{INI} = -- ./my-agent --acp"
                 raise UsageError(f"Name the agent under {INI} in pytest's settings, such as: {example}")
             with config_of(pytestconfig) as config:
-                pool = cleanup.enter_context(open_pool(AgentSubject(config, say)))
+                pool = cleanup.enter_context(open_pool(AgentSubject(replace(config, keep=False), say)))
                 plan = make_plan(pool)
             if plan.preflight.problem:
                 raise UsageError(plan.preflight.problem)

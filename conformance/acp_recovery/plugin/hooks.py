@@ -14,6 +14,7 @@ from acp_recovery.plugin.items import JOB_RESULT, NODE, Catalogue, ScenarioItem
 from acp_recovery.plugin.settings import INI, config_of, names_agent
 from acp_recovery.plugin.summary import Summary
 from acp_recovery.report.baseline import Baseline
+from acp_recovery.report.kept import is_kept
 from acp_recovery.report.terminal import say
 from acp_recovery.run.collector import ResultCollector
 from acp_recovery.run.failed import only_failed
@@ -35,6 +36,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "acp_recovery: a scenario of acp-recovery")
+
+
+def pytest_ignore_collect(collection_path: Path) -> bool | None:
+    """An agent may have written files into its sandbox that look like tests."""
+    return is_kept(collection_path) or None
 
 
 @pytest.hookimpl(tryfirst=True)

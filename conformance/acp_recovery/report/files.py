@@ -5,9 +5,9 @@ import os
 import shutil
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import count
+from itertools import chain, count
 from pathlib import Path, PurePosixPath
 lazy import fcntl
 
@@ -51,7 +51,7 @@ class OutFolder:
 
     def __init__(self, given: Path, reserved: Iterable[str]) -> None:
         """Take the folder. The `reserved` names will be written whatever happens, so none may be the user's file."""
-        self.path, self._given, self.problem = given.absolute(), given, ""
+        self.path, self.given, self.problem = given.absolute(), given, ""
         self._manifest = self.path / MANIFEST
         self._digests: dict[str, set[str]] = defaultdict(set)
         self._held = ExitStack()
@@ -78,28 +78,40 @@ class OutFolder:
         path = PurePosixPath(name)
         numbered = (str(path.with_stem(f"{path.stem}-{number}")) for number in count(2))
         name = name if self._free(name) else next(filter(self._free, numbered))
-        digest = hashlib.sha256(content).hexdigest()
-        # Listed first, so that a crash leaves no file of the suite's that a later run would take for the user's.
         try:
-            _append_whole(self._manifest, f"{digest}  {name}\n".encode())
-            (self.path / name).parent.mkdir(exist_ok=True)
-            write_atomically(self.path / name, content)
+            self._write(name, content)
         except OSError as error:
             self.problem = self._describe(error)
             return ""
-        self._digests[name] = {digest}
         return name
+
+    def folder_for(self, name: str, files: Collection[str]) -> str:
+        """The name of a folder, with a number if something of the user's is in the way of one of its files."""
+        numbered = chain([name], (f"{name}-{number}" for number in count(2)))
+        return next(each for each in numbered if all(self._has_place(each, file) for file in files))
+
+    def write_folder(self, name: str, files: Mapping[str, bytes]) -> None:
+        """Write a folder whole, or raise OSError and leave none of it. That is no `problem` of the reports."""
+        try:
+            for file, content in files.items():
+                self._write(f"{name}/{file}", content)
+        except OSError:
+            self.remove([f"{name}/{file}" for file in files])
+            raise
 
     def clear(self, *, spare: str = "") -> None:
         """Removes the suite's own files, but for those in the folder `spare`."""
         self.remove([name for name in self._digests if name.partition("/")[0] != spare])
 
     def remove(self, names: Iterable[str]) -> None:
-        """Removes those of the files that are the suite's own."""
+        """Removes those of the files that are the suite's own, and the folders that this leaves empty."""
         for name in names:
             if self._own(name):
                 (self.path / name).unlink()
             self._digests.pop(name, None)
+            for folder in PurePosixPath(name).parents[:-1]:
+                with suppress(OSError):
+                    (self.path / folder).rmdir()
 
     def close(self) -> None:
         lines = [f"{digest}  {name}\n" for name, digests in sorted(self._digests.items()) for digest in digests]
@@ -107,8 +119,22 @@ class OutFolder:
         with self._held, suppress(OSError):
             write_atomically(self._manifest, "".join(lines).encode())
 
+    def _write(self, name: str, content: bytes) -> None:
+        digest = hashlib.sha256(content).hexdigest()
+        # Listed first, so that a crash leaves no file of the suite's that a later run would take for the user's.
+        _append_whole(self._manifest, f"{digest}  {name}\n".encode())
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(self.path / name, content)
+        self._digests[name] = {digest}
+
+    def _has_place(self, folder: str, file: str) -> bool:
+        """Whether the name is free, and no file or link stands where a folder must be."""
+        ways = (self.path / folder / parent for parent in PurePosixPath(file).parents)
+        blocked = any(os.path.islink(way) or (os.path.exists(way) and not os.path.isdir(way)) for way in ways)
+        return not blocked and self._free(f"{folder}/{file}")
+
     def _describe(self, error: OSError) -> str:
-        return f"Cannot write to --out {self._given}: {error.strerror}."
+        return f"Cannot write to --out {self.given}: {error.strerror}."
 
     def _read_manifest(self) -> bool:
         """Load the checksums. Returns False if the file by the manifest's name is something else."""

@@ -23,7 +23,7 @@ class ResultCollector:
 
     def add(self, done: JobResult) -> Result:
         self._isolations[str(done.isolation or "")] = None
-        result = self._recorder.add(self._rerun.checked(done.result, self.plan.run), done.history)
+        result = self._recorder.add(self._rerun.checked(done.result, self.plan.run), done.history, done.kept)
         self.note_progress()
         return result
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from msgspec import structs
 
+from acp_recovery.config.masking import masked
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.controls import controls_for, second_tries
@@ -22,13 +23,15 @@ from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.isolation.context import WorkerContext
 from acp_recovery.isolation.disk import MORE_ROOM
 from acp_recovery.isolation.refusals import with_refusals
+from acp_recovery.results import Result
 from acp_recovery.rules.judge import Judgement
 from acp_recovery.run.hangs import Hangs
 from acp_recovery.run.masked_result import without_secrets
 from acp_recovery.run.narrowing import Narrowing
 from acp_recovery.run.worker import JobResult, suite_failure
 from acp_recovery.scenario.steps import Scenario, Upgrade
-from acp_recovery.subject import AsControl, Attempt, Job, Subject
+from acp_recovery.subject import KEPT_README, AsControl, Attempt, Job, Keep, KeptFiles, Subject
+from acp_recovery.text import harmless
 
 _MOST_CONTROLS_KEPT = 6
 _TRIES_FOR_ONE_MINUTE = 3
@@ -41,6 +44,7 @@ class Executor:
         self._hangs = Hangs(context.shared)
         self._narrowing = Narrowing(self._attempt)
         self._starts = 0
+        self._keeps: list[tuple[ev.History, Keep]] = []
 
     async def execute(self, job: Job[Any]) -> JobResult:
         self._starts = 0
@@ -59,18 +63,33 @@ class Executor:
                 _add(history, events)
                 judgement = Judgement(history)
         result = judgement.result()
+        keep = next((keep for each, keep in self._keeps if each is history), None)
+        self._keeps.clear()
         if result.status != "passed" and not (job.preflight or self._subject.isolate):
             self._hangs.note(history)
         # The facts of a preflight are compared with what the program really says, so its reader masks it.
+        shown = history
         if not job.preflight:
-            result, history = without_secrets(result, history, self._subject.secrets)
-        return JobResult(structs.replace(result, agent_starts=self._starts), dump_history(history))
+            result, shown = without_secrets(result, history, self._subject.secrets)
+        kept = self._kept(keep, result, history) if keep and result.status in ("failed", "inconclusive") else {}
+        return JobResult(structs.replace(result, agent_starts=self._starts), dump_history(shown), kept=kept)
+
+    def _kept(self, keep: Keep, result: Result, history: ev.History) -> KeptFiles:
+        try:
+            return keep(result, history, self._subject.secrets)
+        except Exception:
+            # The result stands without it.
+            text = f"acp-recovery could not keep this sandbox. Please report this:\n{traceback.format_exc()}"
+            return {KEPT_README: harmless(masked(text, self._subject.secrets)).encode()}
 
     async def _attempt(self, job: Job[Any], *, alone: bool = False) -> ev.History:
+        keeps: list[Keep] = []
+        is_evidence = job.preflight or job.control or job.previous_only or job.only_files == frozenset()
+        offer_kept = keeps.append if self._subject.config.keep and not is_evidence else None
         async with self._context.machine_lock(exclusive=alone or self._subject.one_at_a_time):
             recorder, cleanup = Recorder(job.timeout, self._hangs.proven(job.header.scenario)), AsyncExitStack()
             try:
-                await self._perform(Attempt(job, recorder, cleanup, fresh=alone or self._subject.isolate))
+                await self._perform(Attempt(job, recorder, cleanup, alone or self._subject.isolate, offer_kept))
                 if recorder.missed:
                     raise Abandon(recorder.missed)
             except Abandon as abandon:
@@ -86,6 +105,7 @@ class Executor:
             await cleanup.aclose()
         history = ev.History(job.header, with_refusals(events, self._context.launcher, preflight=job.preflight))
         self._starts += history.starts
+        self._keeps += [(history, keep) for keep in keeps]
         if recorder.crashes:
             return suite_failure(job, "".join(traceback.format_exception(recorder.crashes[0])[-4:]))
         return history

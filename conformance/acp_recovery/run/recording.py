@@ -11,10 +11,12 @@ from acp_recovery.errors import UsageError
 from acp_recovery.report.baseline import Baseline
 from acp_recovery.report.baseline_file import Judged, read_baseline, update_baseline
 from acp_recovery.report.files import OutFolder
+from acp_recovery.report.kept import write_kept
 from acp_recovery.report.model import Program, Report, Run
 from acp_recovery.report.publishing import FOUND, NAMES, file_stem, publish, write_history, write_json
 from acp_recovery.report.verdict import conclude
 from acp_recovery.results import Result
+from acp_recovery.subject import KeptFiles
 
 
 class RunRecorder:
@@ -42,10 +44,12 @@ class RunRecorder:
             self._cleared = True
             self._folder.clear(spare="" if self._exploring else FOUND)
 
-    def add(self, result: Result, history: bytes = b"") -> Result:
+    def add(self, result: Result, history: bytes = b"", kept: KeptFiles | None = None) -> Result:
         self.begin()
         if history:
             result = replace(result, history=write_history(result.scenario, history, self._folder))
+        if kept:
+            result = replace(result, kept=write_kept(result.scenario, kept, self._folder))
         result = self.results[result.scenario] = self.baseline.marked(result, exploring=self._exploring)
         return result
 

@@ -26,11 +26,12 @@ from acp_recovery.subject import Job, Subject
 
 
 class JobResult(Struct, frozen=True):
-    """What a job gives: its result, the content of its history file, and the isolation that it ran under."""
+    """What a job gives: its result, its history file, the isolation that it ran under, and the files to keep."""
 
     result: Result
     history: bytes = b""
     isolation: Isolation | None = None
+    kept: dict[str, bytes] = {}
 
 
 class WorkerDied(Exception):
