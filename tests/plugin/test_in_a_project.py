@@ -149,3 +149,15 @@ def test_the_manuals_own_scenarios_and_their_snapshot(project, tmp_path):
 def test_the_fixture_never_falls_back_on_the_reference(project):
     files = {"test_own.py": "def test_own(acp_scenario): pass"}
     assert "Name the agent under acp_options" in project(*PLUGIN, status=1, files=files)
+
+
+def test_keep_and_failed_work_across_xdist(project, tmp_path):
+    xdist, both = [*PLUGIN, "-p", "xdist.plugin", "-n1"], "--scenario body-missing --scenario load-unknown"
+    project(*xdist, "--acp", f"--keep {both} {agent('throws-on-bodiless')}", status=1)
+    assert [result["kept"] for result in report_in(tmp_path)["results"]] == ["kept/body-missing", ""]
+    kept = tmp_path / "reports/latest/kept/body-missing"
+    assert "load-succeeds" in (kept / "README.txt").read_text()
+    (kept / "sandbox/test_of_the_agent.py").write_text("def test_never_collected(): assert False")
+    assert "1 passed" in project(*xdist, "--acp", f"--failed {agent('two-streams')}", status=0)
+    assert [result["scenario"] for result in report_in(tmp_path)["results"]] == ["body-missing"]
+    assert "nothing to run" in project(*PLUGIN, "--acp", f"--failed {agent('two-streams')}", status=4)

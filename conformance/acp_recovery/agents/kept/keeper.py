@@ -65,7 +65,7 @@ class Keeper:
             copied = "as the agent found them when it started" if exact else "after the agent had ended"
             start = start_script(invocation, launch.sandbox, self._shared_cache, secrets)
             send = send_script(invocation, 0 if target.model == "own" else launch.model_port, secrets)
-            files, left_out, blanked = _data_files(snapshot, requests, secrets)
+            files, left_out, blanked = data_files(snapshot, requests, secrets)
             files |= {"start.sh": os.fsencode(start), "send.sh": os.fsencode(send)}
             limits += omissions(left_out, blanked, list(secrets.used.values()))
         shown = replace(recovery, requests=masked(recovery.requests, hidden))
@@ -77,7 +77,7 @@ class Keeper:
         self._snapshots[process] = take_snapshot(self._launch.sandbox.root, caches, self._contents)
 
 
-def _data_files(snapshot: Snapshot, requests: bytes, secrets: Secrets) -> tuple[KeptFiles, dict[str, str], list[str]]:
+def data_files(snapshot: Snapshot, requests: bytes, secrets: Secrets) -> tuple[KeptFiles, dict[str, str], list[str]]:
     """The files for a snapshot and the requests, what is left out of them, and which of them had a secret."""
     unsafe = {name for name in (*snapshot.entries, *snapshot.links) if secrets.are_in_path(name)}
     unsafe |= {name for name, target in snapshot.links.items() if secrets.are_in_path(target)}

@@ -29,7 +29,7 @@ The agent gets the run's environment, but is not confined: it can reach your fil
 def readme(result: Result, recovery: FailingRecovery, again: str, copied: str, limits: Sequence[str]) -> str:
     """`copied` says when the sandbox was copied, and is empty if there is none."""
     findings = [
-        f"{each.rule}{'' if each in recovery.findings else ' (later, in another process)'}: {each.message}"
+        f"{each.rule}{'' if each in recovery.findings else ' (in another process)'}: {each.message}"
         for each in sorted(result.errors, key=lambda each: each.event)
     ]
     loads = [each for each in recovery.requests if each["method"] in RECOVERIES]
@@ -57,8 +57,8 @@ def differences(target: Target, recovery: FailingRecovery, events: list[ev.Event
     if not exact:
         yield (
             "The failure may not show again. It came in a process that had made the session, played a turn or run "
-            "beside another. So the copy is from after that process ended, and only the handshake and its last load, "
-            "if it had one, are sent."
+            "beside another. So the copy is from after that process ended, and the requests only recover the "
+            "session from it."
         )
     elif not recovery.findings:
         yield "No rule was broken, so these are the scenario's last process and the requests that it got."

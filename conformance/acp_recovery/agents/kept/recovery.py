@@ -1,6 +1,6 @@
 """Finds in a history the recovery that a result is about, and the requests that repeat it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from acp_recovery.history import events as ev
 from acp_recovery.protocol.jsonrpc import Json, dig
@@ -15,7 +15,7 @@ class FailingRecovery:
     """The requests that one `process` got up to its `findings`.
 
     It is `repeatable` if a new process that finds the same files can be sent the same requests. Otherwise `requests`
-    has only the handshake and the last load or resume.
+    only recovers the session from what this process left.
     """
 
     process: int
@@ -26,18 +26,29 @@ class FailingRecovery:
 
 
 def failing_recovery(result: Result, events: list[ev.Event]) -> FailingRecovery:
-    """The recovery with the earliest error, which may explain the later ones. With no error it is the last one."""
-    errors = sorted(result.errors, key=lambda finding: finding.event)
-    process = _process_at(events, errors[0].event if errors else len(events))
-    findings = [each for each in errors if _process_at(events, each.event) == process]
-    end = findings[-1].event if findings else len(events)
+    """The earliest one with an error that can be repeated, as it may explain the others. With no error, the last."""
+    errors: dict[int, list[Finding]] = {}
+    for error in sorted(result.errors, key=lambda finding: finding.event):
+        errors.setdefault(_process_at(events, error.event), []).append(error)
+    found = [_in_process(events, process, findings, findings[-1].event) for process, findings in errors.items()]
+    found = found or [_in_process(events, _process_at(events, len(events)), [], len(events))]
+    best = next((each for each in found if each.repeatable), found[0])
+    if best.repeatable or any(each["method"] in RECOVERIES for each in best.requests):
+        return best
+    # It failed in a live turn. What that did to the session shows in the next process, up to its first turn.
+    turns = (at for at, event in enumerate(events) if isinstance(event, ev.TurnBegan))
+    end = next((at for at in turns if _process_at(events, at) > best.process), len(events))
+    return replace(best, requests=_in_process(events, best.process + 1, [], end).requests or best.requests)
+
+
+def _in_process(events: list[ev.Event], process: int, findings: list[Finding], end: int) -> FailingRecovery:
     connections = [each.connection for each in events if isinstance(each, ev.Connected) and each.process == process]
     sent = [
         (at, event)
         for at, event in enumerate(events)
         if isinstance(event, ev.Sent) and event.connection in connections and {"id", "method"} <= event.message.keys()
     ]
-    if findings and isinstance(events[end], ev.TurnBegan | ev.Started | ev.Connected):
+    if end < len(events) and isinstance(events[end], ev.TurnBegan | ev.Started | ev.Connected):
         end = next((at for at, _ in sent if at > end), end)
     asked = [event for at, event in sent if at <= end]
     requests = [event.message for event in asked if event.connection == asked[-1].connection]
