@@ -7,13 +7,14 @@ import pytest
 
 from acp_recovery import bundled
 from acp_recovery.agents import controller, preflight, sessions
+from acp_recovery.agents.kept import snapshot
 from acp_recovery.config import options
 from acp_recovery.config.profile import Endpoint, Profile, load_profile
 from acp_recovery.history import recorder
 from acp_recovery.isolation import disk, process, sandbox
 from acp_recovery.model import server
 from acp_recovery.protocol import jsonrpc
-from acp_recovery.stores import archives, files
+from acp_recovery.stores import archives, files, inspection
 
 DOCS = Path(__file__).parents[2] / "docs"
 CERTIFYING, PROFILES, ISOLATION = (
@@ -41,6 +42,8 @@ def test_the_table_of_limits_has_the_values_of_the_code():
         disk.LEAST_FREE_BYTES,
         files.MAX_FILE_BYTES,
         archives.MAX_EXPANDED_BYTES,
+        inspection.MAX_BYTES,
+        snapshot.MAX_BYTES,
         process.KEPT_STDERR_BYTES,
     ]
     assert f"{recorder.SHORT_WAIT:.0%} of the timeout" in CERTIFYING

@@ -11,6 +11,7 @@ from acp_recovery.config.options import Config
 from acp_recovery.config.profile import Endpoint, Profile, load_profile
 from acp_recovery.config.target import Target
 from acp_recovery.history.events import Received, Stderr
+from acp_recovery.history.stored import StoredBytes
 from acp_recovery.scenario.markers import Label
 
 SECRET = "sk-Zq81mV0aTr7LwXe4Hb92KdPy6NcUf35GjS"
@@ -149,3 +150,10 @@ def test_a_profile_can_hold_secrets_too():
     profile = Profile(command=("agent", "--token", "bbbbb2"), env=env, files={"a.toml": 'api_key = "ccccc3"'})
     text = "aaaaa1 bbbbb2 ccccc3 dummy-key careful"
     assert masked(text, Target(profile=profile).secrets) == "*** *** *** dummy-key careful"
+
+
+def test_a_secret_that_a_stretch_of_the_store_cuts_is_masked():
+    stored = StoredBytes("log", "line 2", 'sesame9z", "a": 1', '"key": "open4ses', '"key": "open4ses{"b": 2}')
+    assert masked(stored, ["open4sesame9z"]) == StoredBytes(
+        "log", "line 2", '***", "a": 1', '"key": "***', '"key": "***{"b": 2}'
+    )

@@ -4,8 +4,10 @@ import json
 import pytest
 
 from acp_recovery.scenario.markers import Label
+from acp_recovery.stores import inspection
 from acp_recovery.stores.chain import find_chain
 from acp_recovery.stores.inspection import inspect_store
+from acp_recovery.stores.records import CannotInject
 from stores import stores
 from stores.stores import lines, messages
 
@@ -57,6 +59,12 @@ def test_a_compressed_file_that_cannot_be_read_to_its_end_says_so(root):
     whole = only_file(root, gzip.compress(WHOLE))
     broken = only_file(root, gzip.compress(WHOLE) + b"\x1f\x8b\x08 no frame at all")
     assert [(file.compressed, file.is_read) for file in (whole, broken)] == [(True, True), (True, False)]
+
+
+def test_a_store_past_the_limit_is_not_parsed(root, monkeypatch):
+    monkeypatch.setattr(inspection, "MAX_BYTES", len(WHOLE) - 1)
+    with pytest.raises(CannotInject):
+        only_file(root, WHOLE)
 
 
 def chained(ids, root=None):

@@ -11,7 +11,7 @@ from acp_recovery.agents.session_methods import SessionMethods
 from acp_recovery.agents.sessions import Sessions
 from acp_recovery.agents.settings import change_settings
 from acp_recovery.agents.store_faults import inject_file_fault, inject_opaque_tear, inject_store_fault
-from acp_recovery.agents.store_observer import MOST_TEXT_BYTES, StoreObserver
+from acp_recovery.agents.store_observer import StoreObserver
 from acp_recovery.agents.turns import TurnPlayer
 from acp_recovery.history.events import Fault
 from acp_recovery.scenario import steps
@@ -44,7 +44,7 @@ class Runner:
         is_judged = not (job.preflight or job.control or job.previous_only)
         if progress.observer is None and is_judged and not self._target.url:
             progress.observer = StoreObserver(self._root)
-        self._observer = progress.observer if job.scenario.text_size <= MOST_TEXT_BYTES else None
+        self._observer = progress.observer
 
     async def perform(self, actions: Sequence[steps.Action], *, watch_writes: bool) -> None:
         if any(isinstance(action, steps.Upgrade) for action in actions):

@@ -29,7 +29,7 @@ _OPAQUE = (
     "So no single record can be damaged. To reach level damage, add [store] to a profile, with commands that turn the "
     "store into JSON Lines and back."
 )
-_UNPROVEN = "The store could not be put to the test, because an undamaged session did not come back."
+_UNPROVEN = "The store could not be put to the test, because an undamaged session did not come back or go on."
 
 
 def with_store_facts(facts: ev.AgentFacts, view: AgentView, cache: Path) -> ev.AgentFacts:

@@ -14,8 +14,6 @@ from acp_recovery.stores.inspection import inspect_store
 from acp_recovery.stores.records import STRETCH, CannotInject, printable
 from acp_recovery.stores.text_file import TextFile
 
-# Reading a larger conversation again at each stop would take longer than the scenario.
-MOST_TEXT_BYTES = 32 * 1024 * 1024
 _END = 48
 
 

@@ -142,7 +142,8 @@ class TurnPlayer:
         if not end.over:
             how = await self._controller.why_unanswered(connection, f"the prompt of turn {number}")
         elif end.normal:
-            how = f"Turn {number} ended {'with no answer of' if turn.prompt_seen else 'with no request to'} the model."
+            lacked = "answer of the model" if turn.prompt_seen else "request to the model that held its prompt"
+            how = f"Turn {number} ended with no {lacked}."
         else:
             how = f"Turn {number} {excerpt(end.describe(), 500, keep_lines=True)}"
         if step.largest >= LARGE_BYTES and not step.disk_full:

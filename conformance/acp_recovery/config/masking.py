@@ -27,6 +27,9 @@ _WORD = re.compile(r"[A-Za-z_/-]{1,32}")
 # Texts in the same place are joined: all of them, those of one speaker, and those of one message.
 _OF_A_SPEAKER = ("connection", "process", "method", "sessionId", "sessionUpdate")
 _OF_A_MESSAGE = ("messageId", "toolCallId")
+# These hold stretches of a store. The suite cut them at both ends, and a fault may have ahead of these characters.
+_STORED_FIELDS = (("before",), ("after",), ("later",), ("joint",))
+_TORN_AT = re.compile(r"[{\n\0]")
 
 _occurrences = lru_cache(maxsize=8)(Occurrences)
 
@@ -39,11 +42,14 @@ def masked[T](value: T, secrets: Iterable[str]) -> T:
     if not (secrets := frozenset(filter(None, secrets))):
         return value
     texts: list[str] = []
+    stored: list[int] = []
     streams: dict[Hashable, list[int]] = defaultdict(list)
 
     def collect(text: str, *keys: Hashable) -> str:
         for key in keys:
             streams[key].append(len(texts))
+        if isinstance(keys[0], tuple) and keys[0][-1:] in _STORED_FIELDS:
+            stored.append(len(texts))
         texts.append(text)
         return text
 
@@ -58,6 +64,9 @@ def masked[T](value: T, secrets: Iterable[str]) -> T:
             for place in range(first, bisect_right(starts, stop - 1)):
                 stretches[members[place]].append((max(start - starts[place], 0), stop - starts[place]))
                 continued.update(members[place : place + 1] if place > first else ())
+    for at in stored:
+        for start, stop in find(f"…{_TORN_AT.sub('…', texts[at])}…"):
+            stretches[at].append((max(start - 1, 0), stop - 1))
     if not stretches:
         return value
     changed = (_without(text, stretches.get(at, ()), continues=at in continued) for at, text in enumerate(texts))

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from acp_recovery.history.events import Exited, Started, Stderr
+from acp_recovery.history.events import END_OF_STDERR, Exited, Started, Stderr
 from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.isolation import killing
 from acp_recovery.isolation.launcher import Start
@@ -60,7 +60,7 @@ class Process(asyncio.Protocol):
 
     def describe_stderr(self) -> str:
         tail = self._tail.decode(errors="replace").strip()
-        return tail and f" The end of its stderr:\n{tail}"
+        return tail and END_OF_STDERR + tail
 
     async def watch(self) -> None:
         loop = asyncio.get_running_loop()

@@ -3,7 +3,6 @@
 Finding and reading are safe while the agent runs. A fault needs it to have ended.
 """
 
-from collections.abc import Container
 from pathlib import Path
 
 from acp_recovery.stores.records import CannotInject
@@ -17,17 +16,19 @@ from acp_recovery.stores.text import TextStore
 STORE_KINDS: list[type[Store]] = [RowStore, SqliteStore, TextStore]
 
 
-def find_stores(root: Path, without: Container[str] = ()) -> list[Store]:
+def find_stores(root: Path) -> list[Store]:
     """Each store under `root` that holds a message, in a fixed order. A plain-text log is not a store.
 
     Raises CannotInject if one expands past the limit, since a fault in the others would leave that copy whole.
-    Folders that have a name in `without` are not searched.
     """
+    return stores_among(root, {path for path, _ in marked_files(root)})
+
+
+def stores_among(root: Path, marked: set[Path]) -> list[Store]:
     stores: list[Store] = []
-    marked = {path for path, _ in marked_files(root, without)}
     for kind in STORE_KINDS:
         stores += kind.find(root, marked)
-        marked -= {path for store in stores for path in (store.path, *store.side_files)}
+        marked = marked - {path for store in stores for path in (store.path, *store.side_files)}
     for store in stores:
         if store.problem and not store.entries:
             raise CannotInject(f"{store.name} {store.problem}")

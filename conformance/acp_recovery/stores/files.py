@@ -62,6 +62,13 @@ def read(path: str | Path) -> bytes:
         return b""
 
 
+def size(path: Path) -> int:
+    try:
+        return path.lstat().st_size
+    except OSError:
+        return 0
+
+
 def write(root: Path, path: Path, content: bytes, *, create: bool = False) -> None:
     if create and not os.path.lexists(path) and path.parent.resolve() == root.resolve() / path.parent.relative_to(root):
         path.touch(exist_ok=False)

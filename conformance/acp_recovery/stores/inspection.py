@@ -8,11 +8,14 @@ from pathlib import Path
 
 from acp_recovery.history.stored import BadLine, BrokenLink, Shape, StoredFile
 from acp_recovery.scenario.markers import Label, find_markers
-from acp_recovery.stores import files, find_stores
+from acp_recovery.stores import files, stores_among
 from acp_recovery.stores.chain import find_chain
-from acp_recovery.stores.records import printable, structure_of, text_of
+from acp_recovery.stores.records import CannotInject, printable, structure_of, text_of
+from acp_recovery.stores.search import marked_files
 from acp_recovery.stores.text import TextStore
 from acp_recovery.stores.text_file import TextFile
+
+MAX_BYTES = 64 * 1024 * 1024
 
 _NO_STORES = frozenset({"node_modules", "__pycache__"})
 _MOST_FLAWS = 5
@@ -22,12 +25,18 @@ _OPENING = re.compile(r'\{\s*"[^"]{0,100}"')
 
 
 def inspect_store(root: Path, known: Collection[str]) -> list[StoredFile]:
-    """Each store under `root`, and what is left of the `known` ones, which may no longer look like one."""
+    """Each store under `root`, and what is left of the `known` ones, which may no longer look like one.
+
+    Raises CannotInject if they are too large, as parsing them at each stop would take longer than the scenario.
+    """
+    marked = {path for path, _ in marked_files(root, without=_NO_STORES)}
+    if sum(map(files.size, marked)) > MAX_BYTES:
+        raise CannotInject(f"the store is over {MAX_BYTES >> 20} MiB")
     found = {
         store.name: _text_file(store.name, store.file)
         if isinstance(store, TextStore)
         else StoredFile(store.name, store.shape, _whole(text_of(entry.value) for entry in store.entries))
-        for store in find_stores(root, without=_NO_STORES)
+        for store in stores_among(root, marked)
     }
     left = (name for name in known if name not in found and files.may_touch(root, root / name))
     return [*found.values(), *(_text_file(name, TextFile(files.read(root / name))) for name in sorted(left))]
