@@ -5,9 +5,11 @@ import json
 import os
 import socket
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from websockets.exceptions import ConnectionClosed
 
 from acp_recovery.agents.kept import snapshot
 from acp_recovery.agents.kept.keeper import data_files
@@ -15,8 +17,11 @@ from acp_recovery.agents.kept.secrets import Secrets
 from acp_recovery.agents.kept.unpack import unpack
 from acp_recovery.report import files, kept
 from acp_recovery.run.recording import RunRecorder
+from agents.fake_agent import Agent
 from agents.keeping import PYTHON_AGENT, keep, place_of, send
+from agents.test_url import serving
 from reports.samples import close, core, options, result
+from services.toys import toy_options
 from variants import VARIANTS
 
 TOKEN, KEY = "sk-Zq81mV0aTr7LwXe4Hb92KdPy6NcUf35GjS", "open4sesame9"
@@ -157,3 +162,37 @@ def test_a_failure_in_a_live_turn_is_shown_by_the_next_process_and_the_readme_sa
     folder = tmp_path / "reports/latest/kept" / variant.scenarios[0]
     assert "The failure may not show again" in (folder / "README.txt").read_text()
     assert "has no result immediately after it" in send(folder).stdout
+
+
+def test_after_narrowing_the_copy_is_of_the_attempt_that_is_reported(cli, tmp_path):
+    variant = VARIANTS["needs-sidecar"]
+    (found,) = cli("run", "--keep", "--scenario", variant.scenarios[0], *variant.options).report["results"]
+    out = tmp_path / "reports/latest"
+    session = json.loads((out / found["kept"] / "requests.jsonl").read_text().splitlines()[-1])["params"]["sessionId"]
+    assert session in (out / found["history"]).read_text()
+    assert send(out / found["kept"]).returncode == 1
+
+
+def test_the_readme_says_that_a_service_is_not_kept(cli, tmp_path):
+    ran = cli("run", "--keep", "--scenario", "record-garbled", *toy_options(tmp_path, "strict"))
+    (found,) = ran.report["results"]
+    assert "services are not started" in (tmp_path / "reports/latest" / found["kept"] / "README.txt").read_text()
+
+
+def test_of_a_running_agent_only_the_requests_are_kept(cli, tmp_path):
+    class Forgets(Agent):
+        def load(self, params):
+            return {}
+
+    def handle(socket):
+        agent = Forgets(socket.recv, socket.send)
+        agent.folder, agent.complete = str(tmp_path / "sessions"), lambda _: {"role": "assistant", "content": "Yes."}
+        with suppress(ConnectionClosed):
+            agent.serve()
+
+    with serving(handle) as url:
+        cli("run", "--keep", "--model", "own", "--url", url, "--scenario", "ws-close-idle")
+    folder = tmp_path / "reports/latest/kept/ws-close-idle"
+    assert names_in(folder) == {"README.txt", "requests.jsonl"}
+    assert "session/load" in (folder / "requests.jsonl").read_text()
+    assert "did not start this agent" in (folder / "README.txt").read_text()

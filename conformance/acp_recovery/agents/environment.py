@@ -91,7 +91,7 @@ class AgentEnvironment:
         model.responder, model.crashes = controller.script, recorder.crashes
         attempt.cleanup.callback(setattr, model, "responder", None)
         if attempt.offer_kept:
-            keeper = Keeper(controller, self._cache)
+            keeper = Keeper(controller, self._cache, actions)
             controller.before_start = keeper.before_start
             attempt.cleanup.callback(keeper.after_attempt)
             attempt.offer_kept(keeper.files)

@@ -22,12 +22,14 @@ from acp_recovery.config.masking import masked
 from acp_recovery.history.events import History
 from acp_recovery.protocol.jsonrpc import encode
 from acp_recovery.results import Result
+from acp_recovery.scenario.steps import Action, Recover
 from acp_recovery.subject import KEPT_README, KeptFiles
 from acp_recovery.transports.listening import ListeningTransport
 
 
 class Keeper:
-    def __init__(self, controller: AgentController, shared_cache: Path) -> None:
+    def __init__(self, controller: AgentController, shared_cache: Path, actions: Sequence[Action]) -> None:
+        self._same_minute = any(isinstance(action, Recover) and action.same_minute for action in actions)
         self._controller, self._launch, self._shared_cache = controller, controller.launch, shared_cache
         self._invocations: dict[int, Invocation] = {}
         self._snapshots: dict[int, Snapshot] = {}  # by the process that found it, or would have
@@ -54,6 +56,8 @@ class Keeper:
             return {}
         exact = recovery.repeatable and recovery.process in self._snapshots
         limits, copied = list(differences(target, recovery, history.events, exact=exact)), ""
+        if self._same_minute:
+            limits.append("The run loaded the session in the minute in which it was made. That minute is over.")
         requests = b"".join(encode(request) + b"\n" for request in recovery.requests)
         if target.url:
             files = {REQUESTS: secrets.blanked(requests)[0]}
