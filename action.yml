@@ -89,3 +89,5 @@ runs:
       with:
         name: ${{ inputs.artifact }}
         path: ${{ inputs.out }}
+        # Most agents keep their store in a folder whose name starts with a dot.
+        include-hidden-files: ${{ contains(inputs.options, '--keep') }}
