@@ -7,7 +7,6 @@ import pytest
 
 from acp_recovery import bundled
 from acp_recovery.agents import controller, preflight, sessions
-from acp_recovery.agents.kept import snapshot
 from acp_recovery.config import options
 from acp_recovery.config.profile import Endpoint, Profile, load_profile
 from acp_recovery.history import recorder
@@ -43,7 +42,6 @@ def test_the_table_of_limits_has_the_values_of_the_code():
         files.MAX_FILE_BYTES,
         archives.MAX_EXPANDED_BYTES,
         inspection.MAX_BYTES,
-        snapshot.MAX_BYTES,
         process.KEPT_STDERR_BYTES,
     ]
     assert f"{recorder.SHORT_WAIT:.0%} of the timeout" in CERTIFYING

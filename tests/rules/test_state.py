@@ -42,6 +42,14 @@ def test_a_prompt_keeps_its_id_in_v2_and_an_answer_need_not():
     not_exercised(AgentHistory().turn().restart().load(), "message-ids-kept")
 
 
+def test_a_fork_may_give_what_it_inherited_new_ids():
+    copied = [*V2.message("user", "new", text_of(user(1))), answer(1)]
+    holds(
+        AgentHistory(protocol=2).turn().fork().turn("fork").restart().load([*copied, user(2), answer(2)], "fork"),
+        "message-ids-kept",
+    )
+
+
 @pytest.mark.parametrize("work", [State("running"), State("requires_action"), Text("agent", "Yes.")])
 def test_a_repeated_idle_state_ends_no_turn_even_with_a_stop_reason(work):
     end = TurnEnd(2)

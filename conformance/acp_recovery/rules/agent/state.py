@@ -48,10 +48,10 @@ def _wrong_states(recovery: Recovery) -> Iterator[Broken]:
     spec="the v2 schema: PromptResponse.messageId",
 )
 def message_ids_kept(view: AgentView) -> Iterator[Outcome]:
-    """In v2, a prompt is replayed under the id that its response gave it."""
+    """In v2, a prompt is replayed under the id that its response gave it. A fork may give its copy another."""
     for expected in view.replays if view.header.protocol > 1 else ():
         shown = expected.recovery.shown
-        for turn in expected.recovery.earlier:
+        for turn in (turn for turn in expected.recovery.earlier if turn.session == expected.recovery.session):
             label, given = Label("user", turn.number), turn.end.message_id
             if given is not None and not turn.repeats and (ids := shown.prompt_ids(turn.number)):
                 message = f"The {label.describe()} is replayed under another id. {both(given, ids[0])}"
