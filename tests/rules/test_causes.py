@@ -123,6 +123,17 @@ def test_a_crash_that_tears_a_log_and_an_index_names_both():
     assert finding.advice == f"{advice.EACH_LINE} {advice.RENAME}"
 
 
+def test_a_record_that_is_damaged_in_a_file_and_in_a_database_is_not_blamed_on_the_file_alone():
+    places = [("store", "json-lines"), ("state.db", "sqlite")]
+    changes = [ev.Change(path, shape, "line 4", "", [answer(2)], "whole", "wh") for path, shape in places]
+    history = four_turns().restart("close").add(ev.Fault(kind="damage", how="truncated", changes=changes))
+    finding = failed_load(history.add(read(*without(ALL, answer(2)), bad_lines=[BadLine(4, 3)])))
+    assert (finding.stored.where, finding.advice.endswith("each row.")) == (
+        "line 4. The fault also changed state.db",
+        True,
+    )
+
+
 def test_a_bad_line_in_a_log_does_not_explain_a_load_that_fails_after_a_kill():
     assert "JSON" not in failed_load(four_turns().restart().add(read(*ALL, bad_lines=[BadLine(3, 2)]))).message
 

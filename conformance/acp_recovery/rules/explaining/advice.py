@@ -4,6 +4,7 @@ EACH_LINE = (
     "Parse each line by itself, and catch its error there: report the loss, and go on with the next line. "
     "Do so wherever the file is read, also for session/list."
 )
+EACH_ROW = "Do the same for each row."
 END_THE_LINE = (
     "Before you append, look at the file's last byte. If it is not a newline, write one first. "
     "Do so after a start, and after any write that failed."
@@ -29,6 +30,7 @@ AFTER_DAMAGE = {
     "textless-record": "Check the fields of each record before you use them. Leave out one that lacks its text, report "
     "the loss, and go on.",
     "lost-record": "Rely on no record being there, not even the first: use each of the others for what it holds.",
+    "lost-end": "Where an index or an offset counts on records that are gone, rebuild it before you append.",
     "unreadable-metadata": _REBUILD,
     "lost-metadata": "Find a session by its transcript, and rebuild the missing file from that.",
     "stale-metadata": "Where the transcript has more than its metadata says, believe the transcript.",

@@ -16,6 +16,7 @@ CONDITIONS = {
     "unreadable-record": "after a record became unreadable",
     "textless-record": "after a record lost its text",
     "lost-record": "after the loss of a record",
+    "lost-end": "after the store lost its last records",
     "doubled-record": "after a record was stored twice",
     "unended-record": "after the last record lost its newline",
     "damaged-record": "after damage to a record",
@@ -84,6 +85,8 @@ def _faults(view: AgentView, at: int) -> Iterator[str]:
 def _of_store(fault: ev.Fault) -> str:
     if fault.of == "metadata":
         return _OF_METADATA.get(fault.kind, "unreadable-metadata")
+    if (fault.kind, fault.how) == ("cut", "removed"):
+        return "lost-end"
     return "lost-transcript" if fault.of == "transcript" else _OF_RECORDS.get(fault.how or fault.kind, "damaged-record")
 
 

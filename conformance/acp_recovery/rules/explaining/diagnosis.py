@@ -62,8 +62,9 @@ def _unreadable_line(store: StoreEvidence) -> Diagnosis | None:
         return None
     for file in (file for file in store.files if file.bad_lines and file.path not in store.torn_in_place):
         seen = _glued(file, file.bad_lines[0]) if file.bad_lines[0].glued else _not_json(file)
-        # One crash can tear two files, and either may be the one that the agent cannot read.
-        other = _torn_in_place(store) or Diagnosis()
+        # One fault can damage two files, and either may be the one that the agent cannot read.
+        row = Diagnosis("A row of its database is damaged too.", advice.EACH_ROW) if store.has_bad_row else Diagnosis()
+        other = _torn_in_place(store) or row
         both = f"{seen} {other.seen}".strip(), f"{advice.EACH_LINE} {other.advice}".strip()
         return Diagnosis(*both, "unreadable-record")
     return None

@@ -32,7 +32,8 @@ class StoreEvidence:
         self.files = self.reads.get(self.read_at, [])
         self.all_files = [file for files in self.reads.values() for file in files]
         self.is_unreadable = view.header.facts.opaque_store or view.header.facts.export is not None
-        faults = ((at, event) for at, event in enumerate(view.events[: breach.at]) if isinstance(event, ev.Fault))
+        faults = [(at, event) for at, event in enumerate(view.events[: breach.at]) if isinstance(event, ev.Fault)]
+        self.has_bad_row = any(change.shape == "sqlite" for _, fault in faults for change in fault.changes)
         self.tears = [(at, change) for at, fault in faults if fault.kind == "tear" for change in fault.changes]
         self.torn_in_place = [change.path for _, change in self.tears if OVERWRITTEN in change.action]
 

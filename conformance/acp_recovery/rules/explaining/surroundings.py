@@ -2,10 +2,12 @@
 
 import re
 
+from msgspec.structs import replace
+
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.stored import StoredBytes
-from acp_recovery.text import counted, excerpt
+from acp_recovery.text import counted, excerpt, listed
 
 _LINES_AT_EACH_END = 6
 _LONGEST_LINE = 240
@@ -54,16 +56,21 @@ class Surroundings:
     @property
     def stored(self) -> StoredBytes | None:
         """The bytes of the last fault in the store."""
-        found = None
+        found: StoredBytes | None = None
+        changes: list[ev.Change] = []
         for at, event in enumerate(self._events):
-            if isinstance(event, ev.StoreChanged) and (at < self._at or event.stored.later is not None):
-                found = event.stored
-            elif isinstance(event, ev.StoreChanged) or (isinstance(event, ev.Fault) and event.changes):
-                if at > self._at or not isinstance(event, ev.Fault):
-                    break
+            is_fault = isinstance(event, ev.StoreChanged) and event.stored.later is None
+            if at > self._at and (is_fault or (isinstance(event, ev.Fault) and event.changes)):
+                break
+            if isinstance(event, ev.StoreChanged):
+                found, changes = event.stored, [] if is_fault else changes
+            elif isinstance(event, ev.Fault) and event.changes:
                 texts = (change for change in event.changes if change.before != change.after)
                 found = next((StoredBytes(each.path, each.where, each.before, each.after) for each in texts), None)
-        return found
+                changes = event.changes
+        if found is None or not (others := [change.path for change in changes if change.path != found.path]):
+            return found
+        return replace(found, where=f"{found.where}. The fault also changed {listed(others)}")
 
 
 def _telling(lines: list[str]) -> list[str]:
