@@ -1,6 +1,8 @@
 """`--failed`: which scenarios it takes from the last run, and that the list is never lost."""
 
 import json
+import os
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -143,3 +145,30 @@ def test_a_scenario_that_is_skipped_for_want_of_an_option_is_not_taken_for_fixed
     without = cli("run", "--failed")
     assert (without.status, "It did not pass with --transport ws" in without.stdout) == (3, True)
     assert statuses(cli("run", "--failed", "--transport", "ws")) == {"ws-close-idle": "passed"}
+
+
+def test_the_command_under_a_finding_costs_neither_the_list_nor_a_kept_sandbox(cli):
+    agent = VARIANTS["throws-on-bodiless"].options
+    both = ["--scenario", "body-missing", "--scenario", "oversize-body-lost"]
+    first = cli("run", "--keep", *both, *agent).report
+
+    again = cli(*shlex.split(first["results"][0]["findings"][0]["reproduce"])[1:])
+    assert (statuses(again), "Left for the next --failed: oversize-body-lost." in again.stdout) == (
+        {"body-missing": "failed"},
+        True,
+    )
+    assert chosen(*agent)[0] == ["body-missing", "oversize-body-lost"]
+    assert all(os.access(OUT / "kept" / name / "send.sh", os.X_OK) for name in both[1::2])
+
+    mended = cli("run", "--failed", "--scenario", "body-missing")
+    assert (mended.status, [path.name for path in (OUT / "kept").iterdir()]) == (0, ["oversize-body-lost"])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["--scenario", "restart-clean"], ["--scenario", "kill-*"], ["--scenario", "kill-twice", "--", "other"], []],
+)
+def test_any_other_run_starts_a_new_list(words):
+    last_run({"kill-twice": "failed", "body-null": "failed"}, command="acp-recovery run")
+    assert only_failed(read_options("--scenario", "kill-twice"), AgentSubject.choose)[1].due
+    assert not only_failed(read_options(*words), AgentSubject.choose)[1].due

@@ -75,9 +75,25 @@ def test_one_loss_that_breaks_two_rules_is_one_block_which_names_both():
     report = conclude(AGENT, Run(), [result("disk-full", *both)])
     assert [cause.first.rule for cause in causes_of(report.results)] == ["replay-whole"]
     assert all(
-        "The same loss breaks context-whole." in text for text in (summary_text(report), markdown.render(report))
+        "The same defect breaks context-whole." in text for text in (summary_text(report), markdown.render(report))
     )
     assert len(blocks(result("disk-full", both[1], lost("all", "full-disk", rule="context-whole")))) == 2
+
+
+def test_one_parser_that_fails_the_load_and_the_list_is_one_block():
+    def failed(rule):
+        return finding(rule, f"{rule} failed.", cause=f"{rule}.error.unreadable", conditions=("unreadable",))
+
+    load, listing = failed("load-succeeds"), failed("list-whole")
+    results = [result("a", load), result("b", load), result("c", load, listing), result("d", listing)]
+    assert blocks(*results) == [["a", "b", "c", "d"]]
+    assert "The same defect breaks list-whole: list-whole failed." in summary_text(conclude(AGENT, Run(), results))
+    assert len(blocks(results[0], results[-1])) == 2
+
+
+def test_the_last_line_counts_the_passes_with_a_warning():
+    report = conclude(AGENT, Run(), core(result("body-missing", finding(severity="warning"))))
+    assert wording.status_counts(report) == "4 passed (1 with a warning)"
 
 
 def test_each_level_says_what_it_found_beyond_those_below():

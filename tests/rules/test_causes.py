@@ -7,7 +7,7 @@ from acp_recovery.history import events as ev
 from acp_recovery.history.stored import BadLine, StoredBytes, StoredFile
 from acp_recovery.rules.explaining import advice
 from acp_recovery.scenario.markers import Label
-from rules.builder import AgentHistory, answer, breaks, error, two_turns, user, without
+from rules.builder import AgentHistory, answer, breaks, call, chunk, error, result, two_turns, user, without
 
 ALL = [label for turn in (1, 2, 3, 4) for label in (user(turn), answer(turn))]
 
@@ -202,3 +202,28 @@ def test_the_bytes_are_those_of_the_last_fault_before_the_breach():
     assert history.judged().findings[0].stored == StoredBytes("store", "line 4", "whole", "wh")
     history.add(ev.StoreChanged(stored=later)).restart().add(ev.Fault(kind="damage", changes=[other]))
     assert history.judged().findings[0].stored == later
+
+
+@pytest.mark.parametrize(
+    ("context", "words"),
+    [([call(2)], "outcome unknown"), ([result(2)], "whose call is gone"), ([call(2), result(2), result(2)], "has two")],
+)
+def test_each_way_to_unpair_a_call_has_its_own_fix(context, words):
+    history = two_turns().load().prompt().ask_model(context, unpaired=["unpaired"]).respond(error=error())
+    assert words in next(each.advice for each in history.judged().findings if each.rule == "context-paired")
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"), [("body-null", "textless-record"), ("removed", "agent_message_chunk-content-text")]
+)
+def test_a_message_with_no_text_is_blamed_on_the_record_only_if_that_lost_its_text(how, cause):
+    history = damaged(how).load([*ALL[:3], chunk("agent", "x") | {"content": {"type": "text", "text": None}}, *ALL[4:]])
+    assert history.judged().findings[0].cause == f"wire-valid.{cause}"
+
+
+def test_a_refusal_of_a_long_context_is_shown_as_the_agent_got_it():
+    history = AgentHistory().turn()
+    for _ in range(2):
+        history.prompt().ask_model().add(ev.Fault(kind="context-too-long"), ev.ModelRefused(body='{"code": "long"}'))
+        history.respond(error=error())
+    assert breaks(history, "context-shortened", warning=True).refusal == '400 {"code": "long"}'

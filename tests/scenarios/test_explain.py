@@ -35,7 +35,7 @@ def test_every_bundled_scenario_is_explained():
     for scenario in KNOWN:
         text = explained(scenario, scenario.id)
         assert text.splitlines()[0].endswith(scenario.title)
-        assert text.endswith(f"--scenario {scenario.id}")
+        assert text.count(f"--scenario {scenario.id}")
 
 
 @pytest.mark.parametrize("scope", [Scope(), Scope("ws"), Scope("http", 2)], ids=lambda scope: scope.transport)
@@ -82,7 +82,7 @@ def test_a_file_is_told_by_its_steps_and_is_no_core_scenario_by_its_name(explain
     path.write_text(dump_scenario(own))
     said = explain(path)
     assert "Mine\\x1b[2J" in said
-    assert f"Core: No. Run: acp-recovery run --agent PROFILE --protocol 2 --previous COMMAND --scenario {path}" in said
+    assert f"Run: acp-recovery run --protocol 2 --previous COMMAND --scenario {path} -- YOUR_AGENT" in said
 
 
 def test_a_file_is_explained_for_each_subject_that_it_suits(explain, tmp_path):

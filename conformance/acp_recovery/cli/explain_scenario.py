@@ -57,7 +57,7 @@ def command_for(scenario: AnyScenario, selector: str) -> str:
     if isinstance(scenario, ClientScenario):
         return Config(kind="client", client="CLIENT").command_for(selector)
     options = {name: value for need in needs_of(scenario) for name, value in need.options.items()}
-    return Config.of({"agent": "PROFILE", **options}).command_for(selector)
+    return Config.of({"command": ["YOUR_AGENT"], **options}).command_for(selector)
 
 
 def _numbered(texts: Iterable[str]) -> list[tuple[str, str]]:
@@ -82,7 +82,7 @@ def _features(scenario: ClientScenario) -> Iterator[str]:
 def _core(scenario: Scenario) -> str:
     group = next((group for group in CORE_SCENARIOS[scenario.level] if scenario.id in group), None)
     if group is None or scenario not in catalogue():
-        return "No."
+        return f"No. It earns no level by itself. Level {scenario.level} needs it to pass, unless it is skipped."
     others = "".join(f" or {other}" for other in group if other != scenario.id)
     *rules, last = rules_not_shown(scenario.id, (), replayed=True)
     return (

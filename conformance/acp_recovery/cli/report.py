@@ -55,7 +55,7 @@ def _identity(report: Report) -> tuple[object, ...]:
 
 def _publish(report: Report, sources: list[tuple[Path, Report]], given: Path) -> Report:
     out = OutFolder(given, publishing.NAMES)
-    out.clear(spare=publishing.FOUND)
+    out.clear(spare=[publishing.FOUND])
     homes = {(each.scenario, each.status): folder for folder, source in reversed(sources) for each in source.results}
     results = []
     for result in report.results:

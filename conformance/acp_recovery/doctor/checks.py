@@ -26,6 +26,7 @@ _TITLES: dict[Milestone, str] = {
     "turn": "Finishes its turns",
 }
 _SERVICES, _STORE = "Services run", "Store found"
+_END_WITH_STDIN = "That breaks no rule, but slows a run. To avoid it, close MCP servers and exit when stdin ends."
 _ALL_TITLES = (*_TITLES.values(), TOOL, RETURN, _STORE)
 
 
@@ -61,7 +62,7 @@ def _passed(milestone: Milestone, facts: ev.AgentFacts, target: Target) -> Check
     if target.protocol > 1:
         claims = ["resume, with and without a replay"]
     details = {
-        "start": excerpt(f"{can.name} {can.release}", 80),
+        "start": excerpt(f"{can.name} {can.release}", 80) or "with no name in its answer, so reports use its command",
         "version": f"v{target.protocol} over {target.transport}",
         "claims": " and ".join(claims) + ("" if can.load else " alone, so the replay rules will not be exercised"),
         "session": f"after authenticate with {target.profile.auth_method}" if target.profile.auth_method else "",
@@ -122,7 +123,7 @@ def _notes(view: AgentView, facts: ev.AgentFacts, target: Target) -> Iterator[Ch
     if facts.stores_in_cache:
         yield Check("Messages in the cache", "note", "so each scenario gets an empty XDG_CACHE_HOME")
     if not facts.ends_with_input and not target.listens:
-        yield Check("Outlives its stdin", "note", "so each restart ends with SIGTERM")
+        yield Check("Outlives its stdin", "note", "so each restart ends with SIGTERM", _END_WITH_STDIN)
     if view.invalid_messages:
         at, what = view.invalid_messages[0]
         is_garbage = isinstance(view.events[at], ev.Garbage)

@@ -210,6 +210,12 @@ class ModelAsked(BaseEvent, frozen=True, tag="model-asked"):
     lone_surrogate: bool = False
 
 
+class ModelRefused(BaseEvent, frozen=True, tag="model-refused"):
+    """The `body` with which the model refused a context as too long, or an image. Its status is 400."""
+
+    body: str
+
+
 class ModelAnswered(BaseEvent, frozen=True, tag="model-answered"):
     """A reply went out whole. One with no calls is the last of its turn. Its `text` is shortened."""
 
@@ -408,6 +414,7 @@ Event = (
     | Garbage
     | TurnBegan
     | ModelAsked
+    | ModelRefused
     | ModelAnswered
     | ToolsOffered
     | StrayRequest

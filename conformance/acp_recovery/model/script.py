@@ -16,6 +16,7 @@ from acp_recovery.history.events import (
     AgentFacts,
     ModelAnswered,
     ModelAsked,
+    ModelRefused,
     Part,
     StrayRequest,
     ToolEntered,
@@ -26,6 +27,8 @@ from acp_recovery.history.recorder import Recorder
 from acp_recovery.model import tool
 from acp_recovery.model.breakpoint import Breakpoint
 from acp_recovery.model.calling import ToolRoute
+from acp_recovery.model.dialects import DIALECTS
+from acp_recovery.model.dialects.writing import as_json
 from acp_recovery.model.exchange import ModelRequest, Refusal, Reply, ToolCall
 from acp_recovery.model.failures import ModelFailures
 from acp_recovery.model.fitting import fit
@@ -81,6 +84,13 @@ class Script:
         self.turn = None
 
     def respond(self, dialect: str, request: ModelRequest, refusals: list[Refusal]) -> Outcome:
+        outcome = self._outcome(dialect, request, refusals)
+        if isinstance(outcome, str):
+            body = next(each for each in DIALECTS if dialect == each.NAME).known_error(outcome)
+            self._recorder.add(ModelRefused, body=as_json(body))
+        return outcome
+
+    def _outcome(self, dialect: str, request: ModelRequest, refusals: list[Refusal]) -> Outcome:
         if self._recorder.flooded:
             return Failure(400, "Too many requests for one scenario.")
         request = replace(request, parts=_joined(request.parts))

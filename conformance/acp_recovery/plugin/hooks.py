@@ -98,7 +98,7 @@ def _plan(pytest_config: pytest.Config) -> _Planned:
         config, rerun = only_failed(given, AgentSubject.choose)
         if config.fail_fast:
             _stop_at_first_failure(pytest_config)
-        recorder, chosen = RunRecorder(config), AgentSubject.choose(config)
+        recorder, chosen = RunRecorder(config, repeats=bool(rerun.due)), AgentSubject.choose(config)
         pool = cleanup.enter_context(open_pool(AgentSubject(config, say)))
         plan = make_plan(pool, chosen)
     pytest_config.pluginmanager.register(Summary(ResultCollector(plan, recorder, rerun)))

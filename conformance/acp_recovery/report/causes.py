@@ -1,7 +1,7 @@
 """Findings grouped by cause: one defect shows in many scenarios, with other turn numbers, counts and words."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -22,7 +22,7 @@ _REPEATS = {"sessions-apart": ["load-succeeds", "replay-whole", "context-whole"]
 class Cause:
     """The findings of one cause, each with its result. The first is the best to show.
 
-    It `also` has the first finding of another rule, if that is about the same loss.
+    It `also` has the first finding of another rule, if the same defect breaks that.
     """
 
     found: list[tuple[Result, Finding]]
@@ -43,7 +43,9 @@ class Cause:
     @property
     def level(self) -> Level | None:
         """The lowest level that it keeps the agent from, or for a warning the lowest at which it shows."""
-        return self.result.level
+        return min(
+            (result.level for result, each in self.found if each.severity == self.first.severity), key=level_rank
+        )
 
     @property
     def is_plain(self) -> bool:
@@ -98,7 +100,7 @@ def causes_of(results: Iterable[Result]) -> list[Cause]:
         is_new = bool(others) and others[0][1].severity == "error"
         causes += [Cause(each) for each in ((others, known) if is_new else (pairs,)) if each]
     return sorted(
-        _one_for_each_loss(causes),
+        _joined(causes),
         key=lambda c: (c.word, c.first.basis != "spec", level_rank(c.level), -len(c.found), c.title),
     )
 
@@ -116,7 +118,7 @@ def defects_by_level(results: Sequence[Result]) -> dict[Level, list[Cause]]:
 
 def with_plain_causes(results: Sequence[Result]) -> list[Result]:
     """The results, with the cause of a plain restart or kill for each finding that shows no more than that does."""
-    plain = {(result.scenario, each.rule): each for result in results for each in result.findings if each.conditions}
+    plain = {(result.scenario, each.rule): each for result in results for each in result.findings}
 
     def traced(finding: Finding) -> Finding:
         for scenario in (PLAIN_RESTART, *[PLAIN_KILL] * (KILL in finding.conditions)):
@@ -130,15 +132,21 @@ def with_plain_causes(results: Sequence[Result]) -> list[Result]:
     return [replace(result, findings=[traced(each) for each in result.findings]) for result in results]
 
 
-def _one_for_each_loss(causes: list[Cause]) -> Iterator[Cause]:
-    """What is lost in the same way from both the replay and the model's context is one defect."""
-    losses: dict[tuple[str, str], Cause] = {}
+def _joined(causes: list[Cause]) -> list[Cause]:
+    """Causes are one if they differ only in their rule, and show together in a scenario."""
+    joined: list[Cause] = []
     for cause in sorted(causes, key=lambda cause: (-len(cause.found), cause.first.rule != "replay-whole")):
-        main = losses.setdefault((cause.word, cause.first.cause.removeprefix(cause.first.rule)), cause)
-        if cause.first.lost and main is not cause and set(cause.scenarios) <= set(main.scenarios):
+        alike = (each for each in joined if cause.first.conditions and _but_for_rule(each) == _but_for_rule(cause))
+        if main := next((each for each in alike if set(each.scenarios) & set(cause.scenarios)), None):
             main.also.append(cause.first)
+            main.found.extend([pair for pair in cause.found if pair[0].scenario not in main.scenarios])
         else:
-            yield cause
+            joined.append(cause)
+    return joined
+
+
+def _but_for_rule(cause: Cause) -> tuple[str, str]:
+    return cause.word, cause.first.cause.removeprefix(cause.first.rule)
 
 
 def _plainness(pair: tuple[Result, Finding]) -> tuple[bool, int, bool, int]:

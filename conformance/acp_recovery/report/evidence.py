@@ -30,7 +30,7 @@ def _stored(stored: StoredBytes) -> Iterator[str]:
     yield f"after the fault    {_stretch(stored.after, start)}"
     if stored.later is not None:
         later = "(no change here)" if stored.later == stored.after else _stretch(stored.later, start)
-        yield f"agent wrote again  {f'(a new file) {_stretch(stored.later, 0)}' if stored.rewritten else later}"
+        yield f"agent wrote again  {f'(written anew) {_stretch(stored.later, 0)}' if stored.rewritten else later}"
 
 
 def _stretch(text: str, start: int) -> str:

@@ -99,9 +99,12 @@ class OutFolder:
             self.remove([f"{name}/{file}" for file in files])
             raise
 
-    def clear(self, *, spare: str = "") -> None:
-        """Removes the suite's own files, but for those in the folder `spare`."""
-        self.remove([name for name in self._digests if name.partition("/")[0] != spare])
+    def clear(self, *, spare: Collection[str] = ()) -> None:
+        """Removes the suite's own files, but for those in the folders to `spare`."""
+        self.remove([name for name in self._digests if name.partition("/")[0] not in spare])
+
+    def remove_folder(self, folder: str) -> None:
+        self.remove([name for name in self._digests if name.startswith(f"{folder}/")])
 
     def remove(self, names: Iterable[str]) -> None:
         """Removes those of the files that are the suite's own, and the folders that this leaves empty."""

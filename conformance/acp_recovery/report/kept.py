@@ -4,6 +4,7 @@ import errno
 import os
 import shlex
 import shutil
+import stat
 from pathlib import Path
 
 from acp_recovery.report.files import MANIFEST, OutFolder
@@ -21,13 +22,23 @@ def write_kept(scenario: str, files: KeptFiles, out: OutFolder) -> str:
     try:
         if shutil.disk_usage(out.path).free < RESERVED_BYTES + sum(map(len, files.values())):
             raise OSError(errno.ENOSPC, f"that would leave less than {RESERVED_BYTES >> 20} MiB free")
-        name = out.folder_for(f"{KEPT}/{file_stem(scenario).strip('.') or '_'}", files)
+        name = out.folder_for(_folder_of(scenario), files)
         path = os.fsencode(shlex.quote(os.path.join(out.given, name)))
         out.write_folder(name, files | {KEPT_README: files[KEPT_README].replace(KEPT_FOLDER.encode(), path)})
+        for script in (out.path / name).glob("*.sh"):
+            script.chmod(script.stat().st_mode | stat.S_IXUSR)
     except OSError as error:
         say(f"acp-recovery: the sandbox of {scenario} is not kept in {out.given}: {error.strerror}.")
         return ""
     return name
+
+
+def remove_kept(scenario: str, out: OutFolder) -> None:
+    out.remove_folder(_folder_of(scenario))
+
+
+def _folder_of(scenario: str) -> str:
+    return f"{KEPT}/{file_stem(scenario).strip('.') or '_'}"
 
 
 def is_kept(path: Path) -> bool:

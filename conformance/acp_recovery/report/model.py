@@ -43,7 +43,7 @@ class Run(Struct, frozen=True, kw_only=True):
     `command` repeats all of it. `planned` is every scenario that it meant to run, over all shards. `partial` is true
     when scenarios were picked by hand, and `custom` has those that came from the user's files. `limits` are sentences
     on what its certificate does not cover. `tried` counts the scenarios that an exploration generated.
-    `still_due` is what a run with `--failed` took over from the last one, and did not judge.
+    `still_due` is what a run that repeats failures took over from the last one, and did not judge.
     """
 
     kind: Literal["run", "explore", "client", "check"] = "run"

@@ -73,13 +73,12 @@ def describe_result(result: Result) -> str:
 
 
 def describe_cause(cause: Cause, out: str = "", shown: dict[str, Cause] | None = None) -> str:
-    """The block of a cause. Only a new error has evidence, and what was `shown` in an earlier block is not repeated."""
+    """The block of a cause. A known one has no evidence, and what an earlier error has `shown` is not repeated."""
     first, shown = cause.first, {} if shown is None else shown
     lines = [first.message, *wording.also_broken(cause), *(f"Reason: {reason}" for reason in cause.reasons)]
-    if cause.word == "FAILED":
-        for name, text in evidence_of(first):
-            earlier = shown.setdefault(text, cause)
-            lines.append(_labelled(name, text) if earlier is cause else f"{name}: as above, for {earlier.title}.")
+    for name, text in evidence_of(first) if cause.word != "KNOWN" else ():
+        earlier = shown.setdefault(text, cause) if cause.word == "FAILED" else cause
+        lines.append(_labelled(name, text) if earlier is cause else f"{name}: as above, for {earlier.title}.")
     lines += [cause.harm, cause.fix and f"Fix: {cause.fix}"] if cause.word != "KNOWN" else []
     lines += [first.reproduce and f"Again: {first.reproduce}", _kept(cause.result, out)]
     title = f"{cause.word} {cause.result.scenario}   {first.rule} ({first.basis}) {first.when}".strip()

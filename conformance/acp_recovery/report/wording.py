@@ -32,11 +32,10 @@ def status_counts(report: Report) -> str:
         return f"{counted(len(failed), 'cause')} of failure" + (f" ({known} known)" if known else "")
     totals = Counter(result.status for result in report.results)
     accepted = Counter(result.status for result in report.results if result.accepted)
-    parts = [
-        f"{totals[status]} {status}" + (f" ({accepted[status]} known)" if accepted[status] else "")
-        for status in get_args(Status)
-        if totals[status]
-    ]
+    remarks = {status: f" ({times} known)" for status, times in accepted.items()}
+    if warned := sum(result.status == "passed" and bool(result.findings) for result in report.results):
+        remarks["passed"] = f" ({warned} with a warning)"
+    parts = [f"{totals[status]} {status}{remarks.get(status, '')}" for status in get_args(Status) if totals[status]]
     return ", ".join(parts) or "no scenario ran"
 
 
@@ -100,7 +99,7 @@ def defects(report: Report) -> dict[str, tuple[str, list[str]]]:
 
 
 def also_broken(cause: Cause) -> list[str]:
-    return [f"The same loss breaks {finding.rule}." for finding in cause.also]
+    return [f"The same defect breaks {each.rule}{'.' if each.lost else f': {each.message}'}" for each in cause.also]
 
 
 def also_in(cause: Cause) -> list[str]:

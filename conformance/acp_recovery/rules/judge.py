@@ -177,6 +177,7 @@ class Judgement:
             times=len(self.breaches[rule.id]),
             cause=cause_name(rule.id, first.kind, words=generalized(excerpt(first.detail))),
             kind=first.kind,
+            advice=first.fix,
         )
         view, breach = first.first_attempt or (self.view, first)
         if isinstance(view, AgentView):

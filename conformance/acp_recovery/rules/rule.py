@@ -26,7 +26,9 @@ class Broken:
     _: KW_ONLY
     kind: str = ""
     detail: str = ""
+    fix: str = ""  # for this kind alone, in the place of the rule's
     loss: Loss | None = None
+    lacks_text: bool = False  # whether the agent sent a message with no text
     is_failure: bool = False  # of a whole request, or of the agent's start
     turns: Collection[int] = ()
     only_a_warning: bool = False

@@ -14,13 +14,13 @@ from acp_recovery.subject import Subject
 
 def certify[S: AnyScenario](config: Config, kind: type[Subject[S]]) -> Report:
     config, rerun = only_failed(config, kind.choose)
-    recorder = RunRecorder(config)
+    recorder = RunRecorder(config, repeats=bool(rerun.due))
     chosen, subject = kind.choose(config), kind(config, say)
     for note in rerun.notes:
         say(note)
-    # Only now that the options have proved right may the last run's reports go. With --failed they outlast the
-    # preflight, so that an interruption there does not lose the list.
-    if not config.failed:
+    # Only now that the options have proved right may the last run's reports go. If failures are repeated they
+    # outlast the preflight, so that an interruption there does not lose the list.
+    if not rerun.due:
         recorder.begin()
     with open_pool(subject) as pool:
         plan = make_plan(pool, chosen)

@@ -30,7 +30,7 @@ _IGNORED_FLAGS = ("--sweep", "--install")
 
 @dataclass(frozen=True)
 class Rerun:
-    """What is `due` from the last run, and the `notes` on it for the user. It is empty without `--failed`."""
+    """What is `due` from the last run, and the `notes` on it for the user. It is empty for a run that starts afresh."""
 
     due: Sequence[Due] = ()
     notes: Sequence[str] = ()
@@ -55,7 +55,7 @@ class Rerun:
 def only_failed[S: AnyScenario](config: Config, choose: Callable[[Config], Chosen[S]]) -> tuple[Config, Rerun]:
     """The options with `--failed` spelled out as `--scenario`, so that the run is partial and its command is true."""
     if not config.failed:
-        return config, Rerun()
+        return config, _carried_over(config, choose)
     if config.shard:
         raise UsageError("--failed takes no --shard. Give it the --out of one shard, or of the merged report.")
     due = _due(config)
@@ -85,6 +85,16 @@ def only_failed[S: AnyScenario](config: Config, choose: Callable[[Config], Chose
     return replace(config, scenario=selectors), Rerun(due, notes)
 
 
+def _carried_over[S: AnyScenario](config: Config, choose: Callable[[Config], Chosen[S]]) -> Rerun:
+    """The list of the last run, if this one only repeats some of it, as the command under a finding does."""
+    with suppress(UsageError):
+        due = _due(config) if config.scenario and not config.shard else []
+        same = {each.scenario for each in due if each.command == _failed_command(config.command_line())}
+        if same and all(scenario.id in same for scenario, _ in choose(config)):
+            return Rerun(due)
+    return Rerun()
+
+
 def _due(config: Config) -> list[Due]:
     out = Path(config.out)
     if not (out / NAME).exists():
@@ -102,9 +112,11 @@ def _due(config: Config) -> list[Due]:
         if result.status in ("failed", "inconclusive")
     } | {each.scenario: each for each in last.run.still_due}
     if not due:
+        warned = [result.scenario for result in last.results if result.findings]
+        hint = f" To repeat a warning, name its scenario with --scenario: {listed(warned)}." if warned else ""
         raise UsageError(
             f"--failed has nothing to run: no scenario failed or was inconclusive in the last run in {out}. "
-            f"Its reports stay. {last.problem}".strip()
+            f"Its reports stay.{hint} {last.problem}".strip()
         )
     return list(due.values())
 

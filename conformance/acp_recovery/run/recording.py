@@ -11,7 +11,7 @@ from acp_recovery.errors import UsageError
 from acp_recovery.report.baseline import Baseline
 from acp_recovery.report.baseline_file import Judged, read_baseline, update_baseline
 from acp_recovery.report.files import OutFolder
-from acp_recovery.report.kept import write_kept
+from acp_recovery.report.kept import KEPT, remove_kept, write_kept
 from acp_recovery.report.model import Program, Report, Run
 from acp_recovery.report.publishing import FOUND, NAMES, file_stem, publish, write_history, write_json
 from acp_recovery.report.verdict import conclude
@@ -20,9 +20,12 @@ from acp_recovery.subject import KeptFiles
 
 
 class RunRecorder:
-    """The record of one run. Make it first, so that a wrong `--out` or `--baseline` costs no time."""
+    """The record of one run. Make it first, so that a wrong `--out` or `--baseline` costs no time.
 
-    def __init__(self, config: Config) -> None:
+    One that `repeats` failures of the last run leaves their kept sandboxes, which the user may be working with.
+    """
+
+    def __init__(self, config: Config, *, repeats: bool = False) -> None:
         self._config, self._exploring = config, config.kind == "explore"
         self._judged: Judged = "client" if config.kind == "client" else "agent"
         if config.update_baseline and config.baseline is None:
@@ -35,19 +38,21 @@ class RunRecorder:
             self._baseline_path = Path(config.baseline).absolute()
         self._folder = OutFolder(Path(config.out), NAMES)
         self.results: dict[str, Result] = {}
-        self._cleared = False
+        self._cleared, self._spared = False, [] if self._exploring else [FOUND, *[KEPT] * repeats]
         self._began = monotonic()
 
     def begin(self) -> None:
         """Remove the last run's files. Only an exploration removes found scenarios, which a run may be using."""
         if not self._cleared:
             self._cleared = True
-            self._folder.clear(spare="" if self._exploring else FOUND)
+            self._folder.clear(spare=self._spared)
 
     def add(self, result: Result, history: bytes = b"", kept: KeptFiles | None = None) -> Result:
         self.begin()
         if history:
             result = replace(result, history=write_history(result.scenario, history, self._folder))
+        if kept or result.status == "passed":
+            remove_kept(result.scenario, self._folder)
         if kept:
             result = replace(result, kept=write_kept(result.scenario, kept, self._folder))
         result = self.results[result.scenario] = self.baseline.marked(result, exploring=self._exploring)

@@ -29,7 +29,7 @@ The agent gets the run's environment, but is not confined: it can reach your fil
 def readme(result: Result, recovery: FailingRecovery, again: str, copied: str, limits: Sequence[str]) -> str:
     """`copied` says when the sandbox was copied, and is empty if there is none."""
     findings = [
-        f"{each.rule}{'' if each in recovery.findings else ' (in another process)'}: {each.message}"
+        f"{each.rule}{'' if each in recovery.findings else ' (not repeated here)'}: {each.message}"
         for each in sorted(result.errors, key=lambda each: each.event)
     ]
     loads = [each for each in recovery.requests if each["method"] in RECOVERIES]

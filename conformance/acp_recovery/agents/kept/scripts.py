@@ -22,8 +22,10 @@ trap 'exit 130' HUP INT TERM
 {link}mkdir "$place/cache"
 {unpack} "$(dirname "$0")" {root}
 cd {cwd}
-env -i \\
-{variables}    "$@" {command}
+# The agent keeps stderr. The shell would use it to say "Killed" when send.sh ends the agent.
+exec 3>&2 2>/dev/null
+(exec 2>&3 3>&-; exec env -i \\
+{variables}    "$@" {command})
 """
 _LINK = """\
 link={link}

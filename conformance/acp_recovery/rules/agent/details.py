@@ -26,6 +26,7 @@ from acp_recovery.text import quoted
 # The fields of a call that any client may show.
 _SHOWN_FIELDS = ("title", "rawInput", "rawOutput", "content")
 _START_OF_OUTPUT = 40
+_BLOCKS = "Store the blocks of a prompt as they came, and replay each of them."
 _JSON_TYPES: dict[type, str] = {dict: "an object", list: "an array", str: "a string"}
 
 
@@ -179,7 +180,7 @@ def _attachments_replayed(expected: Expected) -> Iterator[Outcome]:
             yield (
                 HELD
                 if types[kind] >= 0
-                else Broken(message, shown.markers[label].first.at, kind=kind, turns=[turn.number])
+                else Broken(message, shown.markers[label].first.at, kind=kind, fix=_BLOCKS, turns=[turn.number])
             )
 
 

@@ -14,7 +14,7 @@ from acp_recovery.protocol.updates import ReplayComplete, State, Text, ToolUpdat
 from acp_recovery.rules.agent.basis import IN_V2, LOADING, RESUMING
 from acp_recovery.rules.hangs import unrepeated_hangs
 from acp_recovery.rules.rule import HELD, Broken, Excused, Outcome, Unexercised, agent_rule
-from acp_recovery.text import excerpt
+from acp_recovery.text import excerpt, quoted
 
 _TWO_STREAMS = Unexercised(
     "Not exercised: the replay and the response came on two streams of HTTP, which have no order between them."
@@ -82,7 +82,7 @@ def _may_refuse(expected: Expected) -> bool:
 def request_failure(subject: str, request: SessionRequest) -> Broken:
     failure = partial(Broken, is_failure=True)
     if (error := request.error) is not None:
-        said = excerpt(error.message + ("" if error.data is None else f" {error.data}"))
+        said = excerpt(error.message) + ("" if error.data is None else f" {quoted(error.data)}")
         message = f"{subject} failed with error {error.code}: {said}"
         return failure(message, request.last_at, kind=f"error{error.code}")
     if request.timed_out:

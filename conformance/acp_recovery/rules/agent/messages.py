@@ -247,7 +247,8 @@ def roles_kept(view: AgentView) -> Iterator[Outcome]:
 @agent_rule(
     severity="warning",
     harm="The user takes what is left for the whole conversation.",
-    fix="Say what was lost: in agent text, under _meta, or in a notice if the client offers session.notices.",
+    fix="Replay a line of agent text where a record is bad, lacks its text, or has left a result with no call. A key "
+    "of your own under _meta also serves, and so does a notice if the client offers session.notices.",
 )
 def loss_reported(view: AgentView) -> Iterator[Outcome]:
     """When content is gone, the replay says so: it holds `_meta`, a notice or text that an undamaged replay lacks."""

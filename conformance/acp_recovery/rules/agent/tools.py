@@ -67,7 +67,7 @@ def _still_running(view: AgentView, recovery: Recovery, label: Label, call: Show
 
 @agent_rule(
     harm="The client has no such call to update: it drops the result, or shows a blank entry.",
-    fix="When a call is not replayed, drop its result too.",
+    fix="When a call is not replayed, drop its result too, and say that it was lost.",
 )
 def no_orphan_update(view: AgentView) -> Iterator[Outcome]:
     """From a recovery on, no update names a tool call that the connection was never shown, unless the agent's live
@@ -122,7 +122,7 @@ def tools_replayed(view: AgentView) -> Iterator[Outcome]:
 
 @agent_rule(
     harm="The user believes that something worked when it did not, or the reverse.",
-    fix="Store each call's outcome and replay it. A result with no error flag is a success; no result is a failure.",
+    fix="Store with each result whether its call failed, and replay that. Replay a call with no result as failed.",
 )
 def outcome_kept(view: AgentView) -> Iterator[Outcome]:
     """An intact call keeps its live outcome, and a call whose tool never finished is not shown as completed."""

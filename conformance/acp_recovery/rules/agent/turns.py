@@ -1,5 +1,7 @@
 """Rules on whether a session can be carried on: its turns are answered, and the provider accepts its requests."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -7,7 +9,7 @@ from typing import Literal
 
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.context import Context
-from acp_recovery.history.events import Control
+from acp_recovery.history.events import Control, ModelAsked
 from acp_recovery.history.expected import Expected
 from acp_recovery.history.session_requests import PlayedTurn
 from acp_recovery.rules.agent.habits import TO_FIT, unless_habit
@@ -16,6 +18,8 @@ from acp_recovery.scenario.steps import LARGE_BYTES, SECOND_TRY
 from acp_recovery.text import excerpt
 
 _TOO_LARGE = Excused("The agent did not take a large message, with no fault to cause that.")
+_SOME_TEXT = 'Send no null or empty text. Leave such a message out, or give it a word such as "(no output)".'
+_WHOLE_CHARACTERS = "Cut text between characters, not between the two UTF-16 units of one."
 _TOOLS_CAME_LATE = Excused("The test tool was not yet there in the first turn, and ran in the next.")
 
 
@@ -141,6 +145,24 @@ def _tools_work(expected: Expected, subject: str, turn: PlayedTurn) -> Iterator[
         yield from unless_habit(view, number, breach, lambda control: not control.tools_ran)
 
 
+def _pairing_fix(request: ModelAsked) -> str:
+    calls, results = (Counter(part.call_id for part in request.parts if part.kind == k) for k in ("call", "result"))
+    if calls - results:
+        return 'Before each request, live or after a load, give a call that has no result one: "outcome unknown".'
+    if results.keys() - calls.keys():
+        return "Leave out of the model's context a result whose call is gone."
+    return "Give each call one result, even if the store has two." if results - calls else ""
+
+
+def _refusal_fix(reason: str) -> str:
+    """The reason is in the scripted model's words, not the agent's."""
+    if re.search("thinking|signature|reasoning|encrypted", reason):
+        return "Send thinking back as it came, with its signature and what followed it, or not at all."
+    if "surrogate" in reason:
+        return _WHOLE_CHARACTERS
+    return _SOME_TEXT if re.search("null|empty|needs a string", reason) else ""
+
+
 def _refusals(view: AgentView, kind: Literal["unpaired", "refused"]) -> Iterator[Outcome]:
     def is_habit(control: Control) -> bool:
         return any(getattr(request, kind) for request in control.requests)
@@ -150,14 +172,14 @@ def _refusals(view: AgentView, kind: Literal["unpaired", "refused"]) -> Iterator
         which = f"after {recovered[turn]}" if turn in recovered else f"of turn {turn.number}"
         for at, request in turn.asked:
             if reasons := getattr(request, kind):
-                breach = Broken(
-                    f"A provider would refuse the request {which}: {excerpt(reasons[0])}", at, detail=reasons[0]
-                )
+                message = f"A provider would refuse the request {which}: {excerpt(reasons[0])}"
+                fix = _pairing_fix(request) if kind == "unpaired" else _refusal_fix(reasons[0])
+                breach = Broken(message, at, detail=reasons[0], fix=fix, lacks_text=fix == _SOME_TEXT)
                 # A turn that went badly was free to fail, so this matters only if the next is refused too.
                 yield from _blamed(view, turn, replace(breach, only_a_warning=turn.went_badly), is_habit)
             elif kind == "refused" and request.lone_surrogate:
                 message = f"The request {which} holds half of a surrogate pair, which some providers refuse."
-                yield Broken(message, at, kind="surrogate", only_a_warning=True)
+                yield Broken(message, at, kind="surrogate", fix=_WHOLE_CHARACTERS, only_a_warning=True)
             elif turn in recovered and request.reply is not None:
                 yield from [HELD] * (kind == "refused" or any(part.kind == "call" for part in request.parts))
 
@@ -185,7 +207,8 @@ def context_accepted(view: AgentView) -> Iterator[Outcome]:
 @agent_rule(
     severity="warning",
     harm="Every prompt fails until the user compacts or clears the context, or chooses a larger model.",
-    fix="When the provider says that the context is too long, summarise or drop some of it, and ask again.",
+    fix="When the provider says that the context is too long, summarise or drop some of it, and ask again. "
+    "Keep the transcript whole: the cut need not be stored.",
 )
 def context_shortened(view: AgentView) -> Iterator[Outcome]:
     """Once the provider has refused a context as too long, that turn or the next sends a shorter one."""

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.events import Garbage
 from acp_recovery.history.session_requests import Recovery
-from acp_recovery.protocol.mismatch import Mismatch
+from acp_recovery.protocol.mismatch import MISSING, Mismatch
 from acp_recovery.protocol.schema import Schema, schema_for
 from acp_recovery.rules.rule import HELD, Broken, Outcome, agent_rule
 from acp_recovery.text import excerpt
+
+_GARBAGE = "not-json-rpc", "Write only JSON-RPC to the client, one message to a line. Log to stderr."
+_STRAY = "stray-response", "Answer each request once, with its own id, and answer no notification."
 
 
 @agent_rule(
@@ -20,8 +23,8 @@ def wire_valid(view: AgentView) -> Iterator[Outcome]:
     """Stdout holds only JSON-RPC, and the messages of a recovery fit the schema. An update kind that is newer than the
     schema is a warning."""
     for at, what in view.invalid_messages:
-        kind = "not-json-rpc" if isinstance(view.events[at], Garbage) else "stray-response"
-        yield Broken(f"The agent sent something that is no ACP message: {excerpt(what)}", at, kind=kind)
+        kind, fix = _GARBAGE if isinstance(view.events[at], Garbage) else _STRAY
+        yield Broken(f"The agent sent something that is no ACP message: {excerpt(what)}", at, kind=kind, fix=fix)
     for recovery in view.recoveries:
         yield from _schema_outcomes(recovery, schema_for(view.header.protocol))
 
@@ -51,4 +54,6 @@ def _schema_outcome(subject: str, problem: Mismatch | None, at: int, kind: str) 
     if problem is None:
         return HELD
     message = f"{subject} does not fit the schema: {problem.describe()}."
-    return Broken(message, at, kind="-".join([kind, *problem.names]))
+    lacks_text = problem.value in (None, MISSING) and problem.names[-1:] in (["text"], ["content"])
+    fix = "Send that field as the schema has it. The SDK's types say the same."
+    return Broken(message, at, kind="-".join([kind, *problem.names]), fix=fix, lacks_text=lacks_text)

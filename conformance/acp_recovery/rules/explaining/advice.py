@@ -21,15 +21,22 @@ WRITE_FIRST = "Write a turn, and wait for that write, before you answer its prom
 STORE_IT = "Store each message whole, however large, and finish writing before the turn ends."
 REPLAY_IT = "The writing works, so mend the reading: replay each message that the session has stored."
 
+LIST_BY_ANY_RECORD = (
+    "The list is asked for one working directory. Let no single record decide whether a session is in it: store that "
+    "directory in each record, or in the file's path."
+)
+EACH_FILE = "Expect a transcript to be empty. Catch each file's error by itself, and go on with the next session."
+
 _EACH_RECORD = "Decode each record by itself, and catch its error there: report the loss, and go on with the next."
 _REBUILD = "Catch the error in reading that file. Rebuild what it held from the transcripts, or use defaults."
 _BY_ID = "Find a session by its id alone, and compare folders by their real paths."
 _WHOLE_TRANSCRIPT = "Replay the whole transcript. Only the model's context starts at a summary."
 AFTER_DAMAGE = {
     "unreadable-record": _EACH_RECORD,
-    "textless-record": "Check the fields of each record before you use them. Leave out one that lacks its text, report "
-    "the loss, and go on.",
+    "textless-record": "A record that parses can still lack its text. Check its fields as you read it, and put a note "
+    "of the loss in the place of what is missing.",
     "lost-record": "Rely on no record being there, not even the first: use each of the others for what it holds.",
+    "lost-transcript": "Expect a transcript to be gone, or to start with any record if it has grown again.",
     "lost-end": "Where an index or an offset counts on records that are gone, rebuild it before you append.",
     "unreadable-metadata": _REBUILD,
     "lost-metadata": "Find a session by its transcript, and rebuild the missing file from that.",

@@ -38,7 +38,7 @@ CONDITIONS = {
     "other-cwd": "with another working directory",
     "second-owner": "while another connection has the session",
 }
-KILL = "kill"
+KILL, TEXTLESS = "kill", "textless-record"
 
 _KILLS = ("kill", "terminate", "http-restart")
 _OF_RECORDS: dict[str | None, str] = {

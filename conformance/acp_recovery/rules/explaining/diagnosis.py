@@ -40,9 +40,9 @@ def diagnose(store: StoreEvidence) -> Diagnosis:
         checks = [_torn_in_place, _broken_chain, _behind_torn_end, _glued_line, _written_over, _not_stored]
         checks += [_stops_at_damage, _starts_behind_damage, _intact, _by_condition]
     elif store.breach.is_failure:
-        checks = [_written_over, _unreadable_line, _torn_in_place, _not_stored, _by_condition]
+        checks = [_written_over, _unreadable_line, _torn_in_place, _not_stored, _empty_file, _by_condition]
     elif store.rule == "list-whole":
-        checks = [_by_condition]
+        checks = [_unlisted, _by_condition]
     return next(filter(None, (check(store) for check in checks)), Diagnosis())
 
 
@@ -61,11 +61,13 @@ def _unreadable_line(store: StoreEvidence) -> Diagnosis | None:
     if store.packed_tears or {"unreadable-record", "unended-record", "full-disk"}.isdisjoint(store.conditions):
         return None
     for file in (file for file in store.files if file.bad_lines and file.path not in store.torn_in_place):
-        seen = _glued(file, file.bad_lines[0]) if file.bad_lines[0].glued else _not_json(file)
+        seen, mend = _not_json(file), advice.EACH_LINE
+        if file.bad_lines[0].glued:
+            seen, mend = _glued(file, file.bad_lines[0]), f"{mend} Also: {advice.END_THE_LINE}"
         # One fault can damage two files, and either may be the one that the agent cannot read.
         row = Diagnosis("A row of its database is damaged too.", advice.EACH_ROW) if store.has_bad_row else Diagnosis()
         other = _torn_in_place(store) or row
-        both = f"{seen} {other.seen}".strip(), f"{advice.EACH_LINE} {other.advice}".strip()
+        both = f"{seen} {other.seen}".strip(), f"{mend} {other.advice}".strip()
         return Diagnosis(*both, "unreadable-record")
     return None
 
@@ -168,6 +170,20 @@ def _intact(store: StoreEvidence) -> Diagnosis | None:
         return Diagnosis(seen, f"{mend} {advice.KEEP_THE_FILE}".strip())
     # The rule's own advice on the model's context is about reading already.
     return Diagnosis(seen, "" if store.rule == "context-whole" else mend or advice.REPLAY_IT)
+
+
+def _unlisted(store: StoreEvidence) -> Diagnosis | None:
+    if {"unreadable-record", "lost-record"}.isdisjoint(store.conditions):
+        return None
+    return Diagnosis(advice=advice.LIST_BY_ANY_RECORD, name="damaged-record")
+
+
+def _empty_file(store: StoreEvidence) -> Diagnosis | None:
+    """An empty file is no JSON either, so the parser that fails on a bad line fails on it."""
+    emptied = [fault for at, fault in store.view.file_faults if at < store.breach.at and fault.kind == "emptied"]
+    for change in (change for fault in emptied if fault.of == "transcript" for change in fault.changes):
+        return Diagnosis(f"{_name(change.path)} was emptied.", advice.EACH_FILE, "unreadable-record")
+    return None
 
 
 def _by_condition(store: StoreEvidence) -> Diagnosis:

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.results import Finding, cause_name
-from acp_recovery.rules.explaining.conditions import CONDITIONS, conditions_before
+from acp_recovery.rules.explaining.advice import AFTER_DAMAGE
+from acp_recovery.rules.explaining.conditions import CONDITIONS, TEXTLESS, conditions_before
 from acp_recovery.rules.explaining.diagnosis import DEFECTS, diagnose
 from acp_recovery.rules.explaining.store_evidence import StoreEvidence
 from acp_recovery.rules.explaining.surroundings import Surroundings
@@ -31,9 +32,13 @@ def explained(finding: Finding, breach: Broken, view: AgentView, *, by_fault: bo
     around = Surroundings(view, breach.at)
     refusal = "" if around.refusal in finding.message else around.refusal
     finding = replace(finding, stored=around.stored, refusal=refusal, stderr=around.stderr)
+    conditions, lost = conditions_before(view, breach.at), breach.loss.part if breach.loss else ""
+    if breach.lacks_text and TEXTLESS in conditions:
+        # The agent passed on what it read, so this is one defect wherever that went.
+        named = {"cause": cause_name(finding.rule, TEXTLESS), "when": CONDITIONS[TEXTLESS], "conditions": (TEXTLESS,)}
+        return replace(finding, advice=AFTER_DAMAGE[TEXTLESS], **named)
     if not by_fault:
         return finding
-    conditions, lost = conditions_before(view, breach.at), breach.loss.part if breach.loss else ""
     diagnosis = diagnose(StoreEvidence(view, finding.rule, breach, conditions))
     # With none of the usual conditions, the scenario itself is what brings the defect out.
     conditions = conditions or [view.header.scenario]
@@ -45,5 +50,5 @@ def explained(finding: Finding, breach: Broken, view: AgentView, *, by_fault: bo
         lost=lost,
         conditions=tuple(conditions),
         when=(CONDITIONS | DEFECTS).get(name, ""),
-        advice=diagnosis.advice,
+        advice=diagnosis.advice or finding.advice,
     )

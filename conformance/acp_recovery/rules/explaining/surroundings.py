@@ -49,9 +49,12 @@ class Surroundings:
 
     @property
     def refusal(self) -> str:
-        asked = (event for event in self._events[self._start : self._stop] if isinstance(event, ev.ModelAsked))
-        reasons = next(filter(None, (request.unpaired + request.refused for request in asked)), [])
-        return excerpt(" ".join(reasons), 600)
+        for event in self._events[self._start : self._stop]:
+            if isinstance(event, ev.ModelRefused):
+                return f"400 {event.body}"
+            if isinstance(event, ev.ModelAsked) and (reasons := event.unpaired + event.refused):
+                return excerpt(" ".join(reasons), 600)
+        return ""
 
     @property
     def stored(self) -> StoredBytes | None:
