@@ -53,6 +53,17 @@ def test_a_plain_kill_explains_only_what_followed_a_kill():
     assert blocks(kill, torn, garbled) == [["kill-after-turn", "torn"], ["garbled"]]
 
 
+def test_a_defect_with_a_large_message_is_not_blamed_on_the_damage_to_one():
+    large = result("oversize", lost("start", "large-message"), level="restart")
+    both = result("oversize-body-lost", lost("start", "textless-record", "large-message"), level="damage")
+    assert blocks(both, large) == [["oversize", "oversize-body-lost"]]
+
+
+def test_a_warning_of_a_clean_restart_explains_no_error():
+    clean = result("restart-clean", lost("end", "restart-clean", severity="warning"))
+    assert blocks(clean, result("kill-after-turn", lost("end", "kill"))) == [["kill-after-turn"], ["restart-clean"]]
+
+
 def test_shards_are_grouped_as_one_run_is():
     parts = [CLEAN, result("kill-after-turn", lost("prompts", "kill"))]
     shards = [conclude(AGENT, Run(shard=(n, 2)), [each]) for n, each in enumerate(parts, 1)]

@@ -87,6 +87,16 @@ def test_a_last_turn_that_was_not_written_by_the_end_came_late(stop):
     assert finding.advice == advice.WRITE_FIRST
 
 
+def test_a_turn_was_not_merely_late_if_a_later_one_of_another_session_was_stored():
+    history = AgentHistory().turn().turn().turn("other").restart().add(read(*ALL[:2], *ALL[4:6])).load(ALL[:2])
+    assert breaks(history, "replay-whole.missing.kill").advice == advice.STORE_IT
+
+
+def test_an_agent_that_stops_writing_after_a_full_disk_was_not_late():
+    history = AgentHistory().turn().add(ev.Fault(kind="disk-full")).turn().add(ev.Fault(kind="disk-freed")).turn()
+    breaks(history.restart("close").add(read(*ALL[:2])).load(ALL[:2]), "replay-whole.missing.failed-write")
+
+
 def test_an_agent_that_stored_the_turn_is_not_told_to_flush():
     finding = breaks(four_turns().restart().add(read(*ALL)).load(ALL[:-2]), "replay-whole.missing.kill")
     assert (finding.advice, finding.message.endswith("stored whole in store.")) == (advice.REPLAY_IT, True)

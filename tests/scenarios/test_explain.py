@@ -35,7 +35,7 @@ def test_every_bundled_scenario_is_explained():
     for scenario in KNOWN:
         text = explained(scenario, scenario.id)
         assert text.splitlines()[0].endswith(scenario.title)
-        assert text.count(f"--scenario {scenario.id}")
+        assert f"--scenario {scenario.id}" in text.splitlines()[-1]
 
 
 @pytest.mark.parametrize("scope", [Scope(), Scope("ws"), Scope("http", 2)], ids=lambda scope: scope.transport)

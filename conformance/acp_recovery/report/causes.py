@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from acp_recovery.results import Finding, Result
-from acp_recovery.rules.explaining.conditions import KILL
 from acp_recovery.rules.judge import ALL_RULES
 from acp_recovery.rules.levels import CORE_SCENARIOS, PLAIN_KILL, PLAIN_RESTART
 from acp_recovery.rules.loss import EVERYTHING
 from acp_recovery.scenario.steps import LEVELS, Level
 
 _CORE = [scenario for groups in CORE_SCENARIOS.values() for group in groups for scenario in group]
+_WORSE = ("warning", "error")
 # This rule applies those to a session whose neighbour was damaged.
 _REPEATS = {"sessions-apart": ["load-succeeds", "replay-whole", "context-whole"]}
 
@@ -54,7 +54,7 @@ class Cause:
 
     @property
     def title(self) -> str:
-        return f"{self.first.rule} {self.first.when or f'in {self.result.scenario}'}"
+        return f"{self.first.rule} {self.first.when}{', ' * bool(self.first.when)}in {self.result.scenario}"
 
     @property
     def harm(self) -> str:
@@ -117,19 +117,25 @@ def defects_by_level(results: Sequence[Result]) -> dict[Level, list[Cause]]:
 
 
 def with_plain_causes(results: Sequence[Result]) -> list[Result]:
-    """The results, with the cause of a plain restart or kill for each finding that shows no more than that does."""
-    plain = {(result.scenario, each.rule): each for result in results for each in result.findings}
+    """The results, in which a finding that shows no more than a plainer scenario does has the cause of that."""
+    plain = [each for each in results if each.level == "restart" or each.scenario in (PLAIN_RESTART, PLAIN_KILL)]
+    plainer = [(result.scenario == PLAIN_RESTART, finding) for result in plain for finding in result.findings]
+    plainer.sort(key=lambda pair: (not pair[0], len(pair[1].conditions)))
 
     def traced(finding: Finding) -> Finding:
-        for scenario in (PLAIN_RESTART, *[PLAIN_KILL] * (KILL in finding.conditions)):
-            for rule in _REPEATS.get(finding.rule, [finding.rule]) if finding.conditions else ():
-                same = plain.get((scenario, rule))
-                if same and same.kind == finding.kind and same.lost in (finding.lost, EVERYTHING):
-                    return replace(finding, cause=same.cause, when=same.when, advice=same.advice)
+        for is_clean, other in plainer if finding.conditions else ():
+            takes_less = is_clean or (other.conditions and set(other.conditions) < set(finding.conditions))
+            if takes_less and other is not finding and _is_repeated_by(other, finding):
+                other = other if is_clean else traced(other)
+                return replace(finding, cause=other.cause, when=other.when, advice=other.advice)
         return finding
 
-    plain = {key: traced(finding) for key, finding in plain.items()}
     return [replace(result, findings=[traced(each) for each in result.findings]) for result in results]
+
+
+def _is_repeated_by(plain: Finding, finding: Finding) -> bool:
+    same_way = plain.rule in _REPEATS.get(finding.rule, [finding.rule]) and plain.kind == finding.kind
+    return same_way and plain.lost in (finding.lost, EVERYTHING) and (plain.severity, finding.severity) != _WORSE
 
 
 def _joined(causes: list[Cause]) -> list[Cause]:

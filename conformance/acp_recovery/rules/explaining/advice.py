@@ -16,15 +16,16 @@ GO_ON = "When a record is missing or of no use, report it and go on with the nex
 BOTH_SIDES = f"Keep what is on both sides of a bad record. {BRIDGE_THE_GAP}"
 RENAME = "Write the new content to another file, flush it, and rename it over the old one. Or only ever append."
 KEEP_THE_FILE = "Never save a session that you have not read, or could not read, over its file. Append, or use another."
-REPORT_THE_WRITE = "When a write fails, say so in that turn. Or keep the entries, and write them with the next."
+REPORT_THE_WRITE = "When a write fails, say so in that turn, or keep its entries for the next. Go on writing after it."
 WRITE_FIRST = "Write a turn, and wait for that write, before you answer its prompt or report the idle state."
-STORE_IT = "Store each message whole, however large, and finish writing before the turn ends."
-REPLAY_IT = "The writing works, so mend the reading: replay each message that the session has stored."
+STORE_IT = "Store each message whole, however large, under its own session and before its turn ends."
+REPLAY_IT = "Look at the load: replay each stored message, also one that a summary or a later record stands in for."
 
 LIST_BY_ANY_RECORD = (
     "The list is asked for one working directory. Let no single record decide whether a session is in it: store that "
     "directory in each record, or in the file's path."
 )
+NO_HEADER = "Rely on no record being there, not even the first: use each of the others for what it holds."
 EACH_FILE = "Expect a transcript to be empty. Catch each file's error by itself, and go on with the next session."
 
 _EACH_RECORD = "Decode each record by itself, and catch its error there: report the loss, and go on with the next."
@@ -35,13 +36,15 @@ AFTER_DAMAGE = {
     "unreadable-record": _EACH_RECORD,
     "textless-record": "A record that parses can still lack its text. Check its fields as you read it, and put a note "
     "of the loss in the place of what is missing.",
-    "lost-record": "Rely on no record being there, not even the first: use each of the others for what it holds.",
+    "lost-record": NO_HEADER,
     "lost-transcript": "Expect a transcript to be gone, or to start with any record if it has grown again.",
     "lost-end": "Where an index or an offset counts on records that are gone, rebuild it before you append.",
     "unreadable-metadata": _REBUILD,
     "lost-metadata": "Find a session by its transcript, and rebuild the missing file from that.",
     "stale-metadata": "Where the transcript has more than its metadata says, believe the transcript.",
     "other-cwd": _BY_ID,
+    "awkward-text": "Read UTF-8, and end a line only at a line feed. Python's splitlines and Node's readline also "
+    "end one at U+2028.",
 }
 _LEFT_BEHIND = "Look for what the last process left behind, such as a lock file or a mark that a turn is running."
 

@@ -64,6 +64,8 @@ def _unreadable_line(store: StoreEvidence) -> Diagnosis | None:
         seen, mend = _not_json(file), advice.EACH_LINE
         if file.bad_lines[0].glued:
             seen, mend = _glued(file, file.bad_lines[0]), f"{mend} Also: {advice.END_THE_LINE}"
+        elif file.bad_lines[0].number == 1:
+            mend = f"{mend} {advice.NO_HEADER}"
         # One fault can damage two files, and either may be the one that the agent cannot read.
         row = Diagnosis("A row of its database is damaged too.", advice.EACH_ROW) if store.has_bad_row else Diagnosis()
         other = _torn_in_place(store) or row
@@ -129,8 +131,10 @@ def _not_stored(store: StoreEvidence) -> Diagnosis | None:
     if store.lost_on_full_disk:
         seen = f"The store lacks {names}: the disk was full, and the turn ended as if all were well."
         return Diagnosis(seen, advice.REPORT_THE_WRITE, "failed-write")
-    stored = {label.turn for file in store.files for label in file.messages if label in store.owed}
-    is_newest = max(stored, default=0) <= min(label.turn for label in absent)
+    # A write was only late if nothing of a later turn got there, in any session.
+    stored = {label.turn for file in store.files for label in file.messages if label.turn}
+    turns = [turn.number for turn in store.view.turns]
+    is_newest = stored.isdisjoint(turns[turns.index(next(iter(absent)).turn) + 1 :])
     if (stored or was_killed) and is_newest and next(reversed(store.owed), None) in absent:
         how = "was killed" if was_killed else "ended"
         seen = f"When the agent {how}, the store did not yet hold {names}, although that turn had ended."

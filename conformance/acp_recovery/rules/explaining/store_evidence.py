@@ -51,8 +51,9 @@ class StoreEvidence:
 
     @property
     def lost_on_full_disk(self) -> bool:
-        on_full_disk = {turn.number for turn in self.view.turns if "disk-full" in turn.faults}
-        return bool(self.lost) and {label.turn for label in self.lost} <= on_full_disk
+        """Whether the loss begins with a turn that met a full disk."""
+        first = next(iter(self.lost), None)
+        return any(first and turn.number == first.turn and "disk-full" in turn.faults for turn in self.view.turns)
 
     @property
     def packed_tears(self) -> list[tuple[int, ev.Change]]:
