@@ -237,3 +237,8 @@ def test_a_refusal_of_a_long_context_is_shown_as_the_agent_got_it():
         history.prompt().ask_model().add(ev.Fault(kind="context-too-long"), ev.ModelRefused(body='{"code": "long"}'))
         history.respond(error=error())
     assert breaks(history, "context-shortened", warning=True).refusal == '400 {"code": "long"}'
+
+
+def test_an_explanation_that_crashes_costs_no_verdict(monkeypatch):
+    monkeypatch.setattr("acp_recovery.rules.explaining.findings.diagnose", lambda _: 1 / 0)
+    assert "ZeroDivisionError" in failed_load(two_turns()).advice

@@ -14,6 +14,7 @@ from acp_recovery.stores.inspection import inspect_store
 from acp_recovery.stores.records import STRETCH, CannotInject, printable
 from acp_recovery.stores.text_file import TextFile
 
+# How much of the end of a file is shown after a full disk.
 _END = 48
 
 
@@ -38,12 +39,15 @@ class _Followed:
 
 @dataclass
 class StoreObserver:
+    """The store of one scenario. A copy serves for a restored copy of the sandbox."""
+
     root: Path
     _known: dict[str, bool] = field(default_factory=dict)  # each file of the store, and whether it is text
     _followed: _Followed | None = None
 
     def read(self, recorder: Recorder) -> None:
-        with suppress(CannotInject):
+        # No verdict may depend on this.
+        with suppress(CannotInject, OSError):
             found = inspect_store(self.root, [name for name, is_text in self._known.items() if is_text])
             self._known |= {file.path: file.shape != "sqlite" for file in found}
             recorder.add(ev.StoreRead, files=found)

@@ -13,7 +13,6 @@ from acp_recovery.rules.loss import EVERYTHING
 from acp_recovery.scenario.steps import LEVELS, Level
 
 _CORE = [scenario for groups in CORE_SCENARIOS.values() for group in groups for scenario in group]
-_WORSE = ("warning", "error")
 # This rule applies those to a session whose neighbour was damaged.
 _REPEATS = {"sessions-apart": ["load-succeeds", "replay-whole", "context-whole"]}
 
@@ -43,9 +42,8 @@ class Cause:
     @property
     def level(self) -> Level | None:
         """The lowest level that it keeps the agent from, or for a warning the lowest at which it shows."""
-        return min(
-            (result.level for result, each in self.found if each.severity == self.first.severity), key=level_rank
-        )
+        levels = [result.level for result, finding in self.found if finding.severity == self.first.severity]
+        return min(levels, key=level_rank)
 
     @property
     def is_plain(self) -> bool:
@@ -67,9 +65,8 @@ class Cause:
     @property
     def reasons(self) -> list[str]:
         """What the baseline says of it."""
-        return list(
-            dict.fromkeys(finding.known for finding in (*(each for _, each in self.found), *self.also) if finding.known)
-        )
+        findings = [*(finding for _, finding in self.found), *self.also]
+        return list(dict.fromkeys(finding.known for finding in findings if finding.known))
 
     @property
     def word(self) -> str:
@@ -135,13 +132,14 @@ def with_plain_causes(results: Sequence[Result]) -> list[Result]:
 
 def _is_repeated_by(plain: Finding, finding: Finding) -> bool:
     same_way = plain.rule in _REPEATS.get(finding.rule, [finding.rule]) and plain.kind == finding.kind
-    return same_way and plain.lost in (finding.lost, EVERYTHING) and (plain.severity, finding.severity) != _WORSE
+    is_worse = (plain.severity, finding.severity) == ("warning", "error")
+    return same_way and plain.lost in (finding.lost, EVERYTHING) and not is_worse
 
 
 def _joined(causes: list[Cause]) -> list[Cause]:
     """Causes are one if they differ only in their rule, and show together in a scenario."""
     joined: list[Cause] = []
-    for cause in sorted(causes, key=lambda cause: (-len(cause.found), cause.first.rule != "replay-whole")):
+    for cause in sorted(causes, key=lambda c: (c.first.basis != "spec", -len(c.found), c.first.rule != "replay-whole")):
         alike = (each for each in joined if cause.first.conditions and _but_for_rule(each) == _but_for_rule(cause))
         if main := next((each for each in alike if set(each.scenarios) & set(cause.scenarios)), None):
             main.also.append(cause.first)

@@ -97,7 +97,7 @@ def summary_text(report: Report, *, table: bool = True) -> str:
     results = {result.scenario: result for result in report.results}
     # A problem that kept every scenario from running is said once.
     if any(not report.problem or result.history or not result.unjudged for result in report.results):
-        blocks += [_table(report, causes)] if table else [wording.other_options(report)]
+        blocks += [_table(report)] if table else [wording.other_options(report)]
         blocks += [_exercised(report)] if any(result.exercised for result in report.results) else []
         blocks += [_block("EXCUSED", excuses)] if (excuses := wording.excuses(report)) else []
         blocks += [
@@ -168,14 +168,14 @@ def _kept(result: Result, out: str) -> str:
     return result.kept and f"Kept: {kept_readme(result, out)}"
 
 
-def _table(report: Report, causes: list[Cause]) -> str:
+def _table(report: Report) -> str:
     results = [result for result in report.results if not result.needs_other_options]
     width = max((len(result.scenario) for result in results), default=0)
     status_width = max((len(wording.status_of(result)) for result in results), default=0)
-    repeats = {(result.scenario, f.rule) for cause in causes if cause.is_plain for result, f in cause.found[1:]}
+    plain = {finding.cause for each in results if each.scenario == PLAIN_RESTART for finding in each.findings}
     rows = []
     for result in results:
-        own = [finding for finding in result.findings if (result.scenario, finding.rule) not in repeats]
+        own = [finding for finding in result.findings if finding.cause not in plain or result.scenario == PLAIN_RESTART]
         rules = [f"{f.rule}{' (warning)' if f.severity == 'warning' else ''}" for f in own]
         rules += [f"(as {PLAIN_RESTART})"] * any(error not in own for error in result.errors)
         note = ", ".join(rules) or excerpt(result.reason)

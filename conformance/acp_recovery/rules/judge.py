@@ -181,6 +181,11 @@ class Judgement:
         )
         view, breach = first.first_attempt or (self.view, first)
         if isinstance(view, AgentView):
-            finding = explained(finding, breach, view, by_fault=rule.by_fault)
+            try:
+                finding = explained(finding, breach, view, by_fault=rule.by_fault)
+            except Exception as error:
+                # The finding stands without its explanation.
+                advice = f"{rule.fix} (acp-recovery could not explain this further: {error!r}. Please report that.)"
+                finding = structs.replace(finding, advice=advice)
         why = f" This may be why: {self._refusal}" if self._refusal else ""
         return structs.replace(finding, message=finding.message + why)
