@@ -242,3 +242,9 @@ def test_a_refusal_of_a_long_context_is_shown_as_the_agent_got_it():
 def test_an_explanation_that_crashes_costs_no_verdict(monkeypatch):
     monkeypatch.setattr("acp_recovery.rules.explaining.findings.diagnose", lambda _: 1 / 0)
     assert "ZeroDivisionError" in failed_load(two_turns()).advice
+
+
+def test_a_turn_that_fails_with_no_load_before_it_gets_no_advice_on_loads():
+    live = AgentHistory().turn().prompt().ask_model().respond(error=error())
+    loaded = two_turns().load().prompt().ask_model().respond(error=error())
+    assert [breaks(each, "session-continues").advice[:14] for each in (live, loaded)] == ["However a turn", ""]

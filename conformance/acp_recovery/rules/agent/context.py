@@ -158,7 +158,10 @@ def _stays_cleared(request: Request) -> Iterator[Outcome]:
     new = [label for label in back if not contexts or label not in contexts[0].copies]
     if back:
         names = listed([f"the {label.describe()}" for label in new or back])
-        breach = Broken(f"The model again gets what a command had cleared: {names}.", request.at, kind="cleared")
+        fix = "Store that the command ran, and start the restored context behind that record."
+        breach = Broken(
+            f"The model again gets what a command had cleared: {names}.", request.at, kind="cleared", fix=fix
+        )
         yield from unless_habit(expected.view, request.turn.number, breach, lambda _: not new)
 
 

@@ -19,6 +19,8 @@ from acp_recovery.text import excerpt
 
 _TOO_LARGE = Excused("The agent did not take a large message, with no fault to cause that.")
 _SOME_TEXT = 'Send no null or empty text. Leave such a message out, or give it a word such as "(no output)".'
+_STAY_USABLE = "However a turn goes, end it, and leave the session idle and its history fit for the next request."
+_WITHOUT_IMAGE = "When the provider refuses an image, leave it out of every later request, also after a load."
 _WHOLE_CHARACTERS = "Cut text between characters, not between the two UTF-16 units of one."
 _TOOLS_CAME_LATE = Excused("The test tool was not yet there in the first turn, and ran in the next.")
 
@@ -107,7 +109,9 @@ def _unanswered(view: AgentView, subject: str, turn: PlayedTurn) -> Broken:
     def broken(how: str, kind: str) -> Broken:
         if any(request.huge_image for _, request in turn.main_requests[-1:]) and not turn.faults:
             how, kind = "was refused, as it still sent the image that the provider had refused.", "image"
-        return Broken(f"{subject} {how}", turn.last_at, kind=kind, turns=[turn.number])
+        is_recovered = any(turn in recovery.turns for recovery in view.recoveries)
+        fix = _WITHOUT_IMAGE if kind == "image" else "" if is_recovered else _STAY_USABLE
+        return Broken(f"{subject} {how}", turn.last_at, kind=kind, fix=fix, turns=[turn.number])
 
     if not turn.end.over and turn.timed_out:
         return broken("did not end in time.", "timeout")
