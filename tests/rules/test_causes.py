@@ -248,3 +248,12 @@ def test_a_turn_that_fails_with_no_load_before_it_gets_no_advice_on_loads():
     live = AgentHistory().turn().prompt().ask_model().respond(error=error())
     loaded = two_turns().load().prompt().ask_model().respond(error=error())
     assert [breaks(each, "session-continues").advice[:14] for each in (live, loaded)] == ["However a turn", ""]
+
+
+def test_a_turn_that_fails_after_damage_gets_the_advice_for_that():
+    history = damaged("body-null").load(without(ALL, answer(2))).prompt().respond(error=error())
+    assert history.judged().findings[0].advice == advice.AFTER_DAMAGE["textless-record"]
+
+
+def test_a_load_that_fails_on_awkward_text_gets_advice_on_line_breaks():
+    assert "U+2028" in failed_load(four_turns(scenario="awkward-text").restart("close")).advice

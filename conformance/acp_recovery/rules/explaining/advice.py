@@ -31,7 +31,6 @@ EACH_FILE = "Expect a transcript to be empty. Catch each file's error by itself,
 _EACH_RECORD = "Decode each record by itself, and catch its error there: report the loss, and go on with the next."
 _REBUILD = "Catch the error in reading that file. Rebuild what it held from the transcripts, or use defaults."
 _BY_ID = "Find a session by its id alone, and compare folders by their real paths."
-_WHOLE_TRANSCRIPT = "Replay the whole transcript. Only the model's context starts at a summary."
 AFTER_DAMAGE = {
     "unreadable-record": _EACH_RECORD,
     "textless-record": "A record that parses can still lack its text. Check its fields as you read it, and put a note "
@@ -57,8 +56,7 @@ FOR_A_FAILURE = AFTER_DAMAGE | {
     "kill": f"{_LEFT_BEHIND} Use a lock that ends with its process, such as flock.",
 }
 FOR_A_REPLAY = AFTER_DAMAGE | {
-    "compaction": _WHOLE_TRANSCRIPT,
+    "compaction": "Replay the whole transcript. Only the model's context starts at a summary.",
     "clear": "Keep what follows the command under the session's own id, where a new process looks for it.",
-    "long-context": _WHOLE_TRANSCRIPT,
     "second-owner": "Let one process at a time add to a session: lock it, and refuse a second load.",
 }

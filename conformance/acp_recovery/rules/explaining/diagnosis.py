@@ -43,6 +43,8 @@ def diagnose(store: StoreEvidence) -> Diagnosis:
         checks = [_written_over, _unreadable_line, _torn_in_place, _not_stored, _empty_file, _by_condition]
     elif store.rule == "list-whole":
         checks = [_unlisted, _by_condition]
+    elif store.rule == "session-continues":
+        checks = [_glued_line, _by_condition]
     return next(filter(None, (check(store) for check in checks)), Diagnosis())
 
 

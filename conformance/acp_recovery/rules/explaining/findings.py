@@ -39,9 +39,9 @@ def explained(finding: Finding, breach: Broken, view: AgentView, *, by_fault: bo
         return replace(finding, advice=AFTER_DAMAGE[TEXTLESS], **named)
     if not by_fault:
         return finding
-    diagnosis = diagnose(StoreEvidence(view, finding.rule, breach, conditions))
     # With none of the usual conditions, the scenario itself is what brings the defect out.
     conditions = conditions or [view.header.scenario]
+    diagnosis = diagnose(StoreEvidence(view, finding.rule, breach, conditions))
     name = diagnosis.name or conditions[0]
     return replace(
         finding,
