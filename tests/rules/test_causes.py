@@ -92,8 +92,11 @@ def test_a_turn_was_not_merely_late_if_a_later_one_of_another_session_was_stored
     assert breaks(history, "replay-whole.missing.kill").advice == advice.STORE_IT
 
 
-def test_an_agent_that_stops_writing_after_a_full_disk_was_not_late():
-    history = AgentHistory().turn().add(ev.Fault(kind="disk-full")).turn().add(ev.Fault(kind="disk-freed")).turn()
+@pytest.mark.parametrize("fails", [False, True], ids=["the turn ends well", "the turn fails"])
+def test_an_agent_that_stops_writing_after_a_full_disk_was_not_late(fails):
+    history = AgentHistory().turn().add(ev.Fault(kind="disk-full"))
+    history = history.prompt().respond(error=error()) if fails else history.turn()
+    history.add(ev.Fault(kind="disk-freed")).turn()
     breaks(history.restart("close").add(read(*ALL[:2])).load(ALL[:2]), "replay-whole.missing.failed-write")
 
 

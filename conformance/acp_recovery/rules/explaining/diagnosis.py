@@ -137,6 +137,9 @@ def _not_stored(store: StoreEvidence) -> Diagnosis | None:
     stored = {label.turn for file in store.files for label in file.messages if label.turn}
     turns = [turn.number for turn in store.view.turns]
     is_newest = stored.isdisjoint(turns[turns.index(next(iter(absent)).turn) + 1 :])
+    if is_newest and "full-disk" in store.conditions and not was_killed:
+        seen = f"The store lacks {names}: the agent has stored no message since its disk was full."
+        return Diagnosis(seen, advice.REPORT_THE_WRITE, "failed-write")
     if (stored or was_killed) and is_newest and next(reversed(store.owed), None) in absent:
         how = "was killed" if was_killed else "ended"
         seen = f"When the agent {how}, the store did not yet hold {names}, although that turn had ended."
