@@ -119,6 +119,11 @@ def test_each_level_says_what_it_found_beyond_those_below():
     assert "kill-after-turn   failed    0.0 s  (as restart-clean)" in summary_text(report)
 
 
+def test_the_scoreboard_has_no_path_in_a_link_either():
+    report = conclude(AGENT, Run(), [result("attachments", finding(message="It said file:///tmp/box/work/notes.txt"))])
+    assert "It said .../notes.txt" in scoreboard.render([report])
+
+
 def test_evidence_stands_beside_the_finding_in_every_format(tmp_path):
     stored = StoredBytes("log", "line 9", '{"a": "whole"}\n', '{"a": "wh\0', '{"a": "wh\0{"b": 2}\n')
     found = finding(stored=stored, stderr="TypeError: x\nFAILED forged", refusal="No call for this result.")

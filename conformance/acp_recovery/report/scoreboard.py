@@ -13,7 +13,7 @@ from acp_recovery.results import Result
 from acp_recovery.scenario.steps import LEVELS
 from acp_recovery.text import counted
 
-_ABSOLUTE_PATH = re.compile(r"(?<![\w.:/~}-])(?:/[^\s/\"']+)+/([^\s/\"']+)")
+_ABSOLUTE_PATH = re.compile(r"(?<![\w.:/~}-])(?:file://)?(?:/[^\s/\"']+)+/([^\s/\"']+)")
 _MARKS = {"passed": "✓", "failed": "✗", "skipped": "-", "inconclusive": "?"}
 _PREAMBLE = (
     "What acp-recovery observed in these versions. A finding on the basis `spec` is a MUST of ACP that was not met. "
