@@ -28,13 +28,12 @@ class _Followed:
 
     def with_later(self, text: str) -> StoredBytes:
         after, text, left = self.stored.after, printable(text), printable(self.left)
-        if not (left and text.startswith(left)):
-            start = text.rfind(after) if after else -1
-        elif self.at_end:
-            start = left.rfind(after)
-        else:
+        if not self.at_end and (after in text if after else left and text.startswith(left)):
             return replace(self.stored, later=after)
-        return replace(self.stored, later=text[max(start, 0) :][:STRETCH], rewritten=start < 0)
+        # The texts of a conversation repeat, so only all that is ahead of the stretch shows that it is the same place.
+        start = left.rfind(after)
+        is_same_place = start >= 0 and bool(left) and text.startswith(left[:start])
+        return replace(self.stored, later=text[start * is_same_place :][:STRETCH], rewritten=not is_same_place)
 
 
 @dataclass
