@@ -32,7 +32,7 @@ class _Followed:
             return replace(self.stored, later=after)
         # The texts of a conversation repeat, so only all that is ahead of the stretch shows that it is the same place.
         start = left.rfind(after)
-        is_same_place = start >= 0 and bool(left) and text.startswith(left[:start])
+        is_same_place = start >= 0 and bool(left) and text.startswith(left[:start] or left)
         return replace(self.stored, later=text[start * is_same_place :][:STRETCH], rewritten=not is_same_place)
 
 
