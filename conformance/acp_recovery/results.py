@@ -11,6 +11,8 @@ from acp_recovery.scenario.steps import Level
 Severity = Literal["error", "warning"]
 Basis = Literal["spec", "recovery"]
 Status = Literal["passed", "failed", "skipped", "inconclusive"]
+# The file that a kept sandbox is explained in.
+KEPT_README = "README.txt"
 # How the reason for these skips begins.
 NEEDS_TRANSPORT, NEEDS_PROTOCOL = "It needs --transport", "It needs --protocol"
 

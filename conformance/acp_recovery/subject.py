@@ -59,7 +59,7 @@ class Job[S: AnyScenario]:
 
 # The files of a kept folder, by their paths in it. In its README, KEPT_FOLDER stands for the folder's own path.
 type KeptFiles = dict[str, bytes]
-KEPT_README, KEPT_FOLDER = "README.txt", "\0"
+KEPT_FOLDER = "\0"
 # Makes them from an attempt's masked result and its history, without the given secrets.
 type Keep = Callable[[Result, History, Sequence[str]], KeptFiles]
 

@@ -120,7 +120,7 @@ def test_each_level_says_what_it_found_beyond_those_below():
 
 
 def test_the_scoreboard_has_no_path_in_a_link_either():
-    report = conclude(AGENT, Run(), [result("attachments", finding(message="It said file:///tmp/box/work/notes.txt"))])
+    report = conclude(AGENT, Run(), [result("attachments", finding(message="It said file:///srv/project/notes.txt"))])
     assert "It said .../notes.txt" in scoreboard.render([report])
 
 

@@ -10,12 +10,12 @@ from acp_recovery.clients.state import FaultyAgentState, Message, Session
 from acp_recovery.clients.updates import BURST_UPDATES, HUGE_LINE_BYTES, FaultyUpdates
 from acp_recovery.faults import Effect
 from acp_recovery.history.client_choices import SETTERS
-from acp_recovery.history.client_view import RESTORES, read_prompt
+from acp_recovery.history.client_view import read_prompt
 from acp_recovery.history.events import DID_NOT_LAND
 from acp_recovery.protocol import jsonrpc
 from acp_recovery.protocol.channel import Channel
 from acp_recovery.protocol.jsonrpc import Json, RpcError, dig
-from acp_recovery.protocol.requests import replays
+from acp_recovery.protocol.requests import RESTORES, replays
 
 # A slow load takes this many times the client's patience.
 _SLOWNESS = 1.5

@@ -10,14 +10,13 @@ from acp_recovery.history.client_calls import ToolCall, read_calls
 from acp_recovery.history.client_choices import Choice, read_choices
 from acp_recovery.history.events import DRIVER
 from acp_recovery.protocol.jsonrpc import Json, dig, objects
-from acp_recovery.protocol.requests import Capabilities, read_capabilities
+from acp_recovery.protocol.requests import RESTORES, Capabilities, read_capabilities
 from acp_recovery.protocol.turn_end import TurnEnd
 from acp_recovery.protocol.updates import Text, read_update
 from acp_recovery.scenario.markers import Label, Marker, find_markers, labels_in
 
 # Stands between the blocks of a prompt, where no text of a message can put anything.
 BLOCK_BREAK = "\x1e"
-RESTORES = ("session/load", "session/resume")
 
 
 @dataclass(eq=False)

@@ -10,6 +10,7 @@ from acp_recovery.protocol.settings import MODE
 
 Request = tuple[str, Json]
 VERSIONS = (1, 2)
+RESTORES = ("session/load", "session/resume")
 SESSION_METHODS = ("list", "close", "delete", "fork")
 _BASELINE_IN_V2 = ("list", "close")
 

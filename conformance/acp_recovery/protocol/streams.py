@@ -10,6 +10,7 @@ from contextlib import suppress
 from msgspec import DecodeError, Raw, Struct, json
 
 from acp_recovery.protocol.jsonrpc import Json, without_lone_surrogates
+from acp_recovery.protocol.requests import RESTORES
 
 PATH = "/acp"
 CONNECTION_HEADER = "Acp-Connection-Id"
@@ -22,7 +23,6 @@ POST_BODY = "post"
 # No agent has this method. Its "Method not found" comes on the session's stream, behind all that was queued there.
 BARRIER = "_acp-recovery/barrier"
 
-_LOADS = ("session/load", "session/resume")
 _NEW_SESSIONS = ("session/new", "session/fork")
 _CONVERSATION = ("user_message", "agent_message", "agent_thought", "tool_call")
 
@@ -99,7 +99,7 @@ class OpenRequests:
         return any(request.session == session for request in self._open.values())
 
     def has_load_of(self, session: str | None) -> bool:
-        return any(request.session == session and request.method in _LOADS for request in self._open.values())
+        return any(request.session == session and request.method in RESTORES for request in self._open.values())
 
 
 def session_made(request: Envelope, response: Envelope) -> str | None:
@@ -126,10 +126,10 @@ class Router:
 
     def note(self, posted: Envelope) -> None:
         self.from_client.add(posted)
-        (self._just_loaded.add if posted.method in _LOADS else self._just_loaded.discard)(posted.session)
+        (self._just_loaded.add if posted.method in RESTORES else self._just_loaded.discard)(posted.session)
 
     def route(self, message: Envelope) -> str | None:
         """The session on whose stream the message goes, or None for the connection's stream."""
         request = self.from_client.answered_by(message) or message
         in_load = request.session in self._just_loaded or self.from_client.has_load_of(request.session)
-        return None if in_load or request.method in (*_LOADS, *_NEW_SESSIONS) else request.session
+        return None if in_load or request.method in (*RESTORES, *_NEW_SESSIONS) else request.session

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from acp_recovery.history.stored import StoredBytes
-from acp_recovery.results import Finding, Result
+from acp_recovery.results import KEPT_README, Finding, Result
 from acp_recovery.text import first_difference, visible
 
 _SHOWN = 96
@@ -20,7 +20,7 @@ def evidence_of(finding: Finding) -> Iterator[tuple[str, str]]:
 
 def kept_readme(result: Result, out: str) -> str:
     """The file that says how to start the agent on the result's kept sandbox, if it has one."""
-    return result.kept and os.path.join(out, result.kept, "README.txt")
+    return result.kept and os.path.join(out, result.kept, KEPT_README)
 
 
 def _stored(stored: StoredBytes) -> Iterator[str]:
@@ -29,8 +29,11 @@ def _stored(stored: StoredBytes) -> Iterator[str]:
     yield f"before the fault   {_stretch(stored.before, start)}"
     yield f"after the fault    {_stretch(stored.after, start)}"
     if stored.later is not None:
-        later = "(no change here)" if stored.later == stored.after else _stretch(stored.later, start)
-        yield f"agent wrote again  {f'(written anew) {_stretch(stored.later, 0)}' if stored.rewritten else later}"
+        if stored.rewritten:
+            later = f"(written anew) {_stretch(stored.later, 0)}"
+        else:
+            later = "(no change here)" if stored.later == stored.after else _stretch(stored.later, start)
+        yield f"agent wrote again  {later}"
 
 
 def _stretch(text: str, start: int) -> str:

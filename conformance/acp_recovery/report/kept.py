@@ -10,7 +10,8 @@ from pathlib import Path
 from acp_recovery.report.files import MANIFEST, OutFolder
 from acp_recovery.report.publishing import file_stem
 from acp_recovery.report.terminal import say
-from acp_recovery.subject import KEPT_FOLDER, KEPT_README, KeptFiles
+from acp_recovery.results import KEPT_README
+from acp_recovery.subject import KEPT_FOLDER, KeptFiles
 
 KEPT = "kept"
 # This much stays free for the histories and the reports, without which there is no verdict.

@@ -57,10 +57,8 @@ def _blocks(report: Report) -> Iterator[str]:
         for drift in report.drift:
             yield f"- **{escaped(drift.scenario)}**: {escaped(drift.message)} {wording.drift_advice(drift)}"
     if defects := wording.defects(report):
-        levels = ((level, "; ".join(titles), count) for level, (count, titles) in defects.items())
-        yield table(
-            ["Level", "Found", "Defects"], ([level, count, escaped(titles, 3000)] for level, titles, count in levels)
-        )
+        levels = ([level, count, escaped("; ".join(titles), 3000)] for level, (count, titles) in defects.items())
+        yield table(["Level", "Found", "Defects"], levels)
     for heading, causes in groupby(causes_of(report.results), key=lambda cause: cause.heading):
         yield f"### {heading}"
         yield from map(describe_cause, causes)
@@ -68,7 +66,8 @@ def _blocks(report: Report) -> Iterator[str]:
         yield "### Not carried out"
         rows = ([status, escaped(reason), escaped(", ".join(names), 3000)] for status, reason, names in left)
         yield table(["Status", "Why", "Scenarios"], rows)
-    yield from filter(None, [escaped(wording.other_options(report))])
+    if skipped := wording.other_options(report):
+        yield escaped(skipped)
     if excuses := wording.excuses(report):
         yield "### Excused"
         yield "\n".join(f"- {escaped(excuse)}" for excuse in excuses)

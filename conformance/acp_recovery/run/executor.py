@@ -23,14 +23,14 @@ from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.isolation.context import WorkerContext
 from acp_recovery.isolation.disk import MORE_ROOM
 from acp_recovery.isolation.refusals import with_refusals
-from acp_recovery.results import Result
+from acp_recovery.results import KEPT_README, Result
 from acp_recovery.rules.judge import Judgement
 from acp_recovery.run.hangs import Hangs
 from acp_recovery.run.masked_result import without_secrets
 from acp_recovery.run.narrowing import Narrowing
 from acp_recovery.run.worker import JobResult, suite_failure
 from acp_recovery.scenario.steps import Scenario, Upgrade
-from acp_recovery.subject import KEPT_README, AsControl, Attempt, Job, Keep, KeptFiles, Subject
+from acp_recovery.subject import AsControl, Attempt, Job, Keep, KeptFiles, Subject
 from acp_recovery.text import harmless
 
 _MOST_CONTROLS_KEPT = 6

@@ -19,7 +19,7 @@ from acp_recovery.report.json_file import NAME, read_report
 from acp_recovery.report.model import Due, Report, Run
 from acp_recovery.report.publishing import FOUND, file_stem
 from acp_recovery.results import Result
-from acp_recovery.scenario.catalogue import AnyScenario, Chosen
+from acp_recovery.scenario.catalogue import AnyScenario, Chosen, is_path
 from acp_recovery.scenario.steps import LEVELS
 from acp_recovery.text import counted, listed
 
@@ -135,7 +135,7 @@ def _last_selector(last: Report, result: Result, out: Path) -> str:
         name = next((Path(each).name for each in _scenarios_in(again)), f"{file_stem(result.scenario)}.toml")
         path = str(out / FOUND / name)
         return f"./{path}" if path.startswith("-") else path
-    files = (each for each in _scenarios_in(last.run.command) if each.endswith(".toml") or "/" in each)
+    files = (each for each in _scenarios_in(last.run.command) if is_path(each))
     return next((each for each in files if Path(each).stem == result.scenario), result.scenario)
 
 

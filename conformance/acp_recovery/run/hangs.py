@@ -5,9 +5,7 @@ from pathlib import Path
 
 from acp_recovery.history.events import History, TimedOut
 from acp_recovery.history.recorder import MOST_HANGS, operation
-
-# It always gets its whole time. The large scenarios run first, and their findings alone would put the blame on size.
-_PLAINEST = "restart-clean"
+from acp_recovery.rules.levels import PLAIN_RESTART
 
 
 class Hangs:
@@ -25,4 +23,5 @@ class Hangs:
     def proven(self, scenario: str = "") -> frozenset[str]:
         """The operations for which this scenario need not wait long."""
         counts = Counter(self._file.read_text(encoding="utf-8").splitlines() if self._file.exists() else ())
-        return frozenset(name for name, times in counts.items() if times >= MOST_HANGS and scenario != _PLAINEST)
+        # The plain restart always gets its whole time. Large scenarios run first, and would put the blame on size.
+        return frozenset(name for name, times in counts.items() if times >= MOST_HANGS and scenario != PLAIN_RESTART)

@@ -21,9 +21,9 @@ from acp_recovery.agents.kept.unpack import LAYOUT, REQUESTS, SANDBOX
 from acp_recovery.config.masking import masked
 from acp_recovery.history.events import History
 from acp_recovery.protocol.jsonrpc import encode
-from acp_recovery.results import Result
+from acp_recovery.results import KEPT_README, Result
 from acp_recovery.scenario.steps import Action, Recover
-from acp_recovery.subject import KEPT_README, KeptFiles
+from acp_recovery.subject import KeptFiles
 from acp_recovery.transports.listening import ListeningTransport
 
 

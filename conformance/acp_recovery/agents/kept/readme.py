@@ -3,10 +3,11 @@
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
-from acp_recovery.agents.kept.recovery import RECOVERIES, FailingRecovery
+from acp_recovery.agents.kept.recovery import FailingRecovery
 from acp_recovery.config.target import Target
 from acp_recovery.history import events as ev
 from acp_recovery.protocol.jsonrpc import encode
+from acp_recovery.protocol.requests import RESTORES
 from acp_recovery.results import Result
 from acp_recovery.subject import KEPT_FOLDER
 from acp_recovery.text import excerpt, harmless
@@ -32,7 +33,7 @@ def readme(result: Result, recovery: FailingRecovery, again: str, copied: str, l
         f"{each.rule}{'' if each in recovery.findings else ' (not repeated here)'}: {each.message}"
         for each in sorted(result.errors, key=lambda each: each.event)
     ]
-    loads = [each for each in recovery.requests if each["method"] in RECOVERIES]
+    loads = [each for each in recovery.requests if each["method"] in RESTORES]
     request = [excerpt(encode(each).decode(), 2000) for each in (loads or recovery.requests)[-1:]]
     files = [f"requests.jsonl  {excerpt(', '.join(each['method'] for each in recovery.requests), 300)}"]
     files += [f"sandbox/        HOME and the working directory, {copied}"] * bool(copied)
@@ -92,7 +93,7 @@ def _has_fault(events: list[ev.Event], process: int) -> bool:
         if isinstance(event, ev.Started):
             current, loading = event.process == process, False
         elif isinstance(event, ev.Sent) and "method" in event.message:
-            loading = event.message["method"] in RECOVERIES
+            loading = event.message["method"] in RESTORES
         elif isinstance(event, ev.Received) and "method" not in event.message:
             loading = False
         elif isinstance(event, ev.Fault) and current and (loading or event.kind == "disk-full"):

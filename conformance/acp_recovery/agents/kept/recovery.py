@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from acp_recovery.history import events as ev
 from acp_recovery.protocol.jsonrpc import Json, dig
+from acp_recovery.protocol.requests import RESTORES
 from acp_recovery.results import Finding, Result
 
-RECOVERIES = ("session/load", "session/resume")
 _HANDSHAKE = ("initialize", "authenticate", "auth/login")
 
 
@@ -33,7 +33,7 @@ def failing_recovery(result: Result, events: list[ev.Event]) -> FailingRecovery:
     found = [_in_process(events, process, findings, findings[-1].event) for process, findings in errors.items()]
     found = found or [_in_process(events, _process_at(events, len(events)), [], len(events))]
     best = next((each for each in found if each.repeatable), found[0])
-    if best.repeatable or any(each["method"] in RECOVERIES for each in best.requests):
+    if best.repeatable or any(each["method"] in RESTORES for each in best.requests):
         return best
     # It failed in a live turn. What that did to the session shows in the next process, up to its first turn.
     turns = (at for at, event in enumerate(events) if isinstance(event, ev.TurnBegan))
@@ -46,7 +46,7 @@ def _in_process(events: list[ev.Event], process: int, findings: list[Finding], e
     sent = [
         (at, event)
         for at, event in enumerate(events)
-        if isinstance(event, ev.Sent) and event.connection in connections and {"id", "method"} <= event.message.keys()
+        if isinstance(event, ev.Sent) and event.connection in connections and event.is_request
     ]
     if end < len(events) and isinstance(events[end], ev.TurnBegan | ev.Started | ev.Connected):
         end = next((at for at, _ in sent if at > end), end)
@@ -55,7 +55,7 @@ def _in_process(events: list[ev.Event], process: int, findings: list[Finding], e
     received = [each.message for each in events if isinstance(each, ev.Received) and each.connection in connections]
     repeatable = len(requests) == len(asked) and _are_repeatable(requests, received)
     if not repeatable:
-        loads = [each for each in requests if each["method"] in RECOVERIES]
+        loads = [each for each in requests if each["method"] in RESTORES]
         requests = [each for each in requests if each["method"] in _HANDSHAKE] + loads[-1:]
     asked_for_files = any(str(each.get("method")).startswith("fs/") for each in received)
     return FailingRecovery(process, findings, requests, repeatable, asked_for_files)
@@ -78,5 +78,5 @@ def _are_repeatable(requests: list[Json], received: list[Json]) -> bool:
     made = [dig(each, "result", "sessionId") for each in received if "result" in each and each.get("id") in making]
     if any(session in made for each in requests if (session := dig(each, "params", "sessionId"))):
         return False
-    last_load = max((at for at, each in enumerate(requests) if each["method"] in RECOVERIES), default=0)
+    last_load = max((at for at, each in enumerate(requests) if each["method"] in RESTORES), default=0)
     return all(each["method"] != "session/prompt" for each in requests[:last_load])

@@ -19,7 +19,6 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from acp_recovery.agents.kept.recovery import RECOVERIES
 from acp_recovery.agents.kept.unpack import LAYOUT, REQUESTS, read_kept
 from acp_recovery.config.profile import Endpoint, Profile
 from acp_recovery.config.target import Target
@@ -31,7 +30,7 @@ from acp_recovery.model.server import Answer, Failure, ModelServer, Outcome
 from acp_recovery.protocol.channel import Channel
 from acp_recovery.protocol.jsonrpc import Json, RpcError, dig, encode
 from acp_recovery.protocol.peer import Peer
-from acp_recovery.protocol.requests import permission_answer
+from acp_recovery.protocol.requests import RESTORES, permission_answer
 from acp_recovery.protocol.turn_end import TurnEnd
 from acp_recovery.protocol.updates import read_update
 from acp_recovery.text import excerpt, harmless
@@ -155,7 +154,7 @@ def _pause(script: subprocess.Popen[bytes], method: str) -> None:
 async def _converse(script: subprocess.Popen[bytes], channel: Channel, requests: list[Json], *, pause: bool) -> int:
     client = ShowingClient(channel, requests[0]["params"]["protocolVersion"])
     client.spawn(client.listen())
-    last_load = next((each for each in reversed(requests) if each["method"] in RECOVERIES), requests[-1])
+    last_load = next((each for each in reversed(requests) if each["method"] in RESTORES), requests[-1])
     for request in requests:
         if pause and request is last_load:
             _pause(script, request["method"])
