@@ -7,6 +7,7 @@ import pytest
 from acp_recovery.explore.causes import Causes
 from acp_recovery.explore.explorer import Explorer
 from acp_recovery.explore.generate import generate_scenarios
+from acp_recovery.explore.shrinker import Failure
 from acp_recovery.results import Result
 from acp_recovery.run.pool import PoolClosed
 from acp_recovery.run.worker import JobResult
@@ -53,6 +54,19 @@ def test_failures_are_grouped_by_cause_and_one_rule_may_have_two(workers):
     assert explorer.stats.statuses.total() == NUMBER
     # Far fewer than shrinking each failure would take.
     assert explorer.stats.shrinking_runs < 80
+
+
+def test_failures_that_come_while_one_is_shrunk_are_all_counted():
+    agent, causes = Pretend(load_succeeds=damaged), Causes()
+    failures = [
+        Failure(each, done, *done.result.findings) for each in generated() if (done := agent(each)).result.findings
+    ]
+    for failure in failures:
+        causes.note(failure)
+    causes.take()
+    smallest = scenario_of([Turn(), Turn(), Damage(kind="truncated"), Recover()])
+    cause = causes.add(Failure(smallest, done := agent(smallest), *done.result.findings), shrunk=True)
+    assert cause.times == sum(map(cause.explains, failures)) > 9
 
 
 def test_a_known_cause_keeps_its_name_and_hides_no_other():

@@ -3,6 +3,7 @@
 A cause explains each later failure of its rule in a scenario that has those traits, so only the rest are shrunk.
 """
 
+from bisect import insort
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,8 +11,8 @@ from functools import cached_property
 from acp_recovery.explore.shrinker import Failure
 from acp_recovery.scenario.traits import count_faults, count_turns, traits_of, with_implied
 
-# Failures wait for their turn with their histories, so only the smallest of each rule are kept.
-_MOST_WAITING = 8
+# Failures wait for their turn with their histories. Past this size, only the smallest of a rule are kept.
+_MOST_WAITING_BYTES = 32 * 1024 * 1024
 # More than this, in a scenario that was not shrunk to the end, are mostly chance and would make a misleading name.
 _MOST_UNPROVEN_TRAITS = 2
 
@@ -49,10 +50,12 @@ class Causes:
         self._taken: set[str] = set()
 
     def note(self, failure: Failure) -> None:
-        if not self._counted(failure):
-            self._waiting = sorted([*self._waiting, failure], key=_priority)
-            for surplus in [f for f in self._waiting if f.finding.rule == failure.finding.rule][_MOST_WAITING:]:
-                self._waiting.remove(surplus)
+        if self._counted(failure):
+            return
+        insort(self._waiting, failure, key=_priority)
+        alike = [each for each in self._waiting if each.finding.rule == failure.finding.rule]
+        while len(alike) > 1 and sum(len(each.done.history) for each in alike) > _MOST_WAITING_BYTES:
+            self._waiting.remove(alike.pop())
 
     def take(self, *, only_new: bool = False) -> Failure | None:
         """The next failure to shrink and then `add`. With `only_new`, an error of a rule that has no cause yet."""
@@ -77,9 +80,7 @@ class Causes:
         if twin := self.found.get(cause.name):
             cause = min(cause, twin, key=lambda each: _priority(each.failure))
         self.found[cause.name] = cause
-        waiting, self._waiting = self._waiting, []
-        for each in waiting:
-            self.note(each)
+        self._waiting = [each for each in self._waiting if not self._counted(each)]
         return cause
 
     def add_the_rest(self) -> None:
