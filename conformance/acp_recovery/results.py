@@ -60,6 +60,7 @@ class Result(Struct, frozen=True, kw_only=True):
     got to it, or failed in it. One that `needs_machine` did not run for what this machine lacks. `unchanged_share` is
     the least share of a request to the model that was the same from its start after a recovery. A load that
     the scenario measures has its `load_seconds` and `load_peak_bytes`. `kept` is the path of its kept sandbox.
+    One that is `shared` ran in a group with other scenarios.
     """
 
     scenario: str
@@ -74,6 +75,7 @@ class Result(Struct, frozen=True, kw_only=True):
     load_seconds: float | None = None
     load_peak_bytes: int | None = None
     needs_machine: bool = False
+    shared: bool = False
     agent_starts: int = 0
     seconds: float = 0.0
     history: str = ""

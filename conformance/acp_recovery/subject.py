@@ -3,7 +3,7 @@
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ from acp_recovery.config.options import DEFAULT_TIMEOUT, Config
 from acp_recovery.config.paths import find_writable
 from acp_recovery.errors import UsageError
 from acp_recovery.faults import TransportName
-from acp_recovery.history.events import AgentFacts, Header, History
+from acp_recovery.history.events import AgentFacts, Event, Header, History
 from acp_recovery.history.recorder import Recorder
 from acp_recovery.isolation.context import WorkerContext
 from acp_recovery.isolation.launcher import Isolation
@@ -57,6 +57,33 @@ class Job[S: AnyScenario]:
         return Result(scenario=name, title=title, level=level, status="inconclusive", reason=reason, unjudged=True)
 
 
+@dataclass(frozen=True)
+class Group[S: AnyScenario]:
+    """Jobs that share a store and processes. Among them is a copy of each of the `witnesses`, which also run alone.
+
+    If a witness goes differently in the group than alone, sharing changes what this program does.
+    """
+
+    jobs: list[Job[S]]
+    witnesses: list[Job[S]]
+
+
+@dataclass(frozen=True)
+class Played:
+    """The events of a scenario in a group. It `writes_late` if a last message was not yet stored when it was done."""
+
+    events: list[Event]
+    writes_late: bool
+
+
+class GroupBroken(Exception):
+    """No result of a group can stand. The `culprit` is the scenario that was running, if that may be to blame."""
+
+    def __init__(self, problem: str, culprit: str = "", *, is_mixed: bool = False) -> None:
+        super().__init__(problem)
+        self.problem, self.culprit, self.is_mixed = problem, culprit, is_mixed
+
+
 # The files of a kept folder, by their paths in it. In its README, KEPT_FOLDER stands for the folder's own path.
 type KeptFiles = dict[str, bytes]
 KEPT_FOLDER = "\0"
@@ -78,8 +105,16 @@ class Attempt[S: AnyScenario]:
     offer_kept: Callable[[Keep], None] | None = None
 
 
-# Carries out the steps of a scenario. It raises Abandon if it cannot.
-type Perform[S: AnyScenario] = Callable[[Attempt[S]], Awaitable[None]]
+class Environment[S: AnyScenario](ABC):
+    """What a worker has set up to run scenarios on the program."""
+
+    @abstractmethod
+    async def perform(self, attempt: Attempt[S]) -> None:
+        """Carry out the steps of a scenario, or raise Abandon."""
+
+    async def perform_together(self, attempts: Sequence[Attempt[S]]) -> Sequence[Played | None]:
+        """Carry out the scenarios of a group, or raise GroupBroken. One that gets None has to run alone."""
+        return [None] * len(attempts)
 
 
 class Preflight(Struct, frozen=True):
@@ -135,5 +170,8 @@ class Subject[S: AnyScenario](ABC):
     def read_preflight(self, history: History, shared: Path, isolation: Isolation | None) -> Preflight: ...
 
     @abstractmethod
-    def prepare(self, context: WorkerContext) -> Perform[S]:
-        """Set up what a worker needs to run scenarios on the program."""
+    def prepare(self, context: WorkerContext) -> Environment[S]: ...
+
+    def groups(self, jobs: Sequence[Job[S]]) -> list[Group[S]]:
+        """The groups in which some of these jobs can run."""
+        return []

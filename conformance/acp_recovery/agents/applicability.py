@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple, get_args
 from acp_recovery.agents.session_methods import method_of
 from acp_recovery.config.target import Target
 from acp_recovery.faults import TRANSPORT_FAULTS, ProcessFault, TransportName, transports_with
-from acp_recovery.history.events import AgentFacts, Culprit
-from acp_recovery.history.recorder import Abandon
+from acp_recovery.history.events import AgentFacts, Culprit, ToolEntered
+from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.scenario import steps
 from acp_recovery.scenario.steps import Scenario
 
@@ -151,6 +151,13 @@ def _to_carry_out(actions: list[steps.Action]) -> Iterator[Need]:
             "The model never gets a tool's result, even with no fault, so there is none to recover.",
             "inconclusive",
         )
+
+
+def check_tool_ran(turns: Sequence[steps.Turn], recorder: Recorder) -> None:
+    """At the end of a scenario: abandon it if it called for the test tool, and that never ran."""
+    tool_ran = any(isinstance(event, ToolEntered) for event in recorder.events)
+    if not tool_ran and any(turn.tools and not turn.may_fail for turn in turns):
+        raise Abandon(recorder.missed or NO_TOOL)
 
 
 def _claim(name: str, lacks: Callable[[Run], object], so: str = "") -> Need:

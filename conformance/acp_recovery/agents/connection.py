@@ -71,7 +71,7 @@ class AgentConnection(RecordedPeer):
         self.sessions: dict[str, SessionState] = defaultdict(SessionState)
         self.on_history: Callable[[], None] | None = None
         self._version, self._script = version, script
-        self._request_ids = count(1)
+        self.request_ids = count(1)
         self._test_calls: set[str] = set()
         self._editor = Editor(number, sandbox, script, recorder, self.spawn)
         self._failed_for_refusal = False
@@ -79,7 +79,7 @@ class AgentConnection(RecordedPeer):
 
     def ask(self, request: Request) -> int:
         """Send a request in the background, since the agent may have stopped reading. `responses` gets its response."""
-        request_id = next(self._request_ids)
+        request_id = next(self.request_ids)
         self._post({"id": request_id, "method": request[0], "params": request[1]})
         return request_id
 
@@ -108,7 +108,7 @@ class AgentConnection(RecordedPeer):
         return state.turn
 
     async def cut(self, request: Request) -> None:
-        await self.wire.cut(jsonrpc.encode({"id": next(self._request_ids), "method": request[0], "params": request[1]}))
+        await self.wire.cut(jsonrpc.encode({"id": next(self.request_ids), "method": request[0], "params": request[1]}))
 
     async def discard(self) -> None:
         await super().discard()
@@ -192,6 +192,10 @@ class AgentConnection(RecordedPeer):
         self.spawn(write())
 
     def _dispatch(self, data: bytes) -> None:
+        self.dispatch(data)
+
+    def dispatch(self, data: bytes) -> None:
+        """Take in a message from the agent."""
         self._counted_bytes = _memory_for(data)
         self.recorder.count_bytes(self._counted_bytes)
         if self.recorder.flooded:

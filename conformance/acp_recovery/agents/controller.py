@@ -24,6 +24,7 @@ from acp_recovery.protocol.jsonrpc import Json, RpcError
 from acp_recovery.protocol.requests import Request, Requests, read_capabilities
 from acp_recovery.text import excerpt
 from acp_recovery.transports import TRANSPORTS
+from acp_recovery.transports.transport import BreakableChannel
 
 # How long an agent has to exit by itself before it is killed.
 GRACE_SECONDS = 5.0
@@ -92,12 +93,19 @@ class AgentController:
         if not self._target.url:
             cwd = Path(launch_dir) if launch_dir else sandbox.elsewhere if elsewhere else sandbox.cwd
             command, stdio = fill(self.command, agent.variables), not self._target.listens
-            number = self._next(Started)
+            number = self.next_number(Started)
             self.before_start(number, command, cwd)
             agent.process = Process(number, command, cwd, launch.start, self.recorder, stdio=stdio)
             self.script.listed.clear()
             await agent.process.watch()
         return await self._connect(agent)
+
+    def new_connection(self, number: int, process: int, wire: BreakableChannel) -> AgentConnection:
+        protocol, sandbox = self._target.protocol, self.launch.sandbox
+        return AgentConnection(number, process, wire, protocol, self.recorder, self.script, sandbox)
+
+    def next_number(self, kind: type[Started | Connected]) -> int:
+        return 1 + sum(isinstance(event, kind) for event in self.recorder.events)
 
     async def result_of(self, connection: AgentConnection, request: Request) -> Json:
         """The result of a request that no rule judges. Without it the scenario cannot go on."""
@@ -198,9 +206,7 @@ class AgentController:
     async def _connect(self, agent: AgentInstance) -> AgentConnection:
         wire = await self.transport.connect(agent.process, agent.variables)
         process, version = agent.process.number if agent.process else 0, self._target.protocol
-        number, sandbox = self._next(Connected), self.launch.sandbox
-        connection = AgentConnection(number, process, wire, version, self.recorder, self.script, sandbox)
-        agent.connection = connection
+        agent.connection = connection = self.new_connection(self.next_number(Connected), process, wire)
         request = self.requests.initialize("acp-recovery", _RELEASE, every_update=True, as_editor=True)
         hello = await self.result_of(connection, request)
         connection.capabilities = read_capabilities(hello)
@@ -209,6 +215,3 @@ class AgentController:
         if self._target.profile.auth_method:
             await self.result_of(connection, self.requests.authenticate(self._target.profile.auth_method))
         return connection
-
-    def _next(self, kind: type[Started | Connected]) -> int:
-        return 1 + sum(isinstance(event, kind) for event in self.recorder.events)

@@ -1,9 +1,10 @@
 """What surrounds the agent in one worker: the scripted model, the sandbox, and the conversations saved from it."""
 
 import json
+from collections.abc import Sequence
 from functools import partial
 
-from acp_recovery.agents.applicability import NO_TOOL, obstacle
+from acp_recovery.agents.applicability import check_tool_ran, obstacle
 from acp_recovery.agents.checkpoints import Checkpoints, can_be_copied, opening
 from acp_recovery.agents.controller import AgentController, Launch
 from acp_recovery.agents.export import ExportedStore
@@ -13,6 +14,7 @@ from acp_recovery.agents.rollback import roll_back
 from acp_recovery.agents.runner import Progress, Runner
 from acp_recovery.agents.services import Services
 from acp_recovery.agents.sessions import mcp_server
+from acp_recovery.agents.sharing.runner import GroupRunner
 from acp_recovery.agents.store_faults import wipe_stores
 from acp_recovery.config.target import Target
 from acp_recovery.config.variables import fill
@@ -26,7 +28,7 @@ from acp_recovery.model.server import ModelServer
 from acp_recovery.scenario import steps
 from acp_recovery.scenario.servers import CONFIGURED
 from acp_recovery.stores.written import Written
-from acp_recovery.subject import Attempt
+from acp_recovery.subject import Attempt, Environment, Played
 
 # A control goes on for this long, to show what a window drops once the notes of a recovery have taken their room.
 _LATER_TURNS = 4
@@ -36,12 +38,13 @@ _COPIES_OF_TEXT = 3
 _PROVIDERS_TAKE_BYTES = 24 * 1024 * 1024
 
 
-class AgentEnvironment:
+class AgentEnvironment(Environment[steps.Scenario]):
     def __init__(self, target: Target, context: WorkerContext) -> None:
         self._model = ModelServer()
         self._target, self._sandbox, self._cache = target, context.sandbox, context.shared / "cache"
         self._launcher, self._scratch = context.launcher, context.scratch
         self._checkpoints = Checkpoints(context.sandbox, context.scratch)
+        self._machine = partial(context.machine_lock, exclusive=False)
         self._helpers = context.scratch / "helpers"
         self._helpers.mkdir()
         self._services = Services(target, context, self._helpers)
@@ -54,6 +57,22 @@ class AgentEnvironment:
             await self._services.check(attempt.recorder)
             raise
         await self._services.check(attempt.recorder)
+
+    async def perform_together(self, attempts: Sequence[Attempt[steps.Scenario]]) -> Sequence[Played | None]:
+        model, first = self._model, attempts[0]
+        if not model.port:
+            await model.start()
+        launch = self._launch(first.job.header.facts, "nothing")
+        self._sandbox.reset(fill(self._target.profile.files, launch.variables))
+        disk = DiskWatch(
+            self._sandbox.root, self._cache, text_bytes=sum(each.job.scenario.text_size for each in attempts)
+        )
+        for attempt in attempts:
+            attempt.recorder.watch = disk
+        runner = GroupRunner(attempts, launch, self._machine)
+        model.responder, model.crashes, model.any_size = runner.router, first.recorder.crashes, False
+        first.cleanup.callback(setattr, model, "responder", None)
+        return await runner.run()
 
     async def _perform(self, attempt: Attempt[steps.Scenario]) -> None:
         job, recorder, model = attempt.job, attempt.recorder, self._model
@@ -110,10 +129,8 @@ class AgentEnvironment:
             await roll_back(runner, controller, progress, self._scratch / "before-rollback")
         elif job.test_store or (job.preflight and not (self._launcher.isolation.writes or self._target.url)):
             await self._test_store(runner, controller, progress, store)
-        needs_tool = any(turn.tools and not turn.may_fail for turn in progress.turns)
-        tool_ran = any(isinstance(event, ev.ToolEntered) for event in recorder.events)
-        if needs_tool and not tool_ran and self._target.model == "scripted" and not job.preflight:
-            raise Abandon(recorder.missed or NO_TOOL)
+        if self._target.model == "scripted" and not job.preflight:
+            check_tool_ran(progress.turns, recorder)
 
     async def _test_store(
         self, runner: Runner, controller: AgentController, progress: Progress, store: ExportedStore | None

@@ -10,6 +10,7 @@ from acp_recovery.agents.export import ExportedStore
 from acp_recovery.agents.session_methods import SessionMethods
 from acp_recovery.agents.sessions import Sessions
 from acp_recovery.agents.settings import change_settings
+from acp_recovery.agents.sharing.stages import own_turns
 from acp_recovery.agents.store_faults import inject_file_fault, inject_opaque_tear, inject_store_fault
 from acp_recovery.agents.store_observer import StoreObserver
 from acp_recovery.agents.turns import TurnPlayer
@@ -43,7 +44,7 @@ class Runner:
         self._target, self._root = controller.launch.target, controller.launch.sandbox.root
         is_judged = not (job.preflight or job.control or job.previous_only)
         if progress.observer is None and is_judged and not self._target.url:
-            progress.observer = StoreObserver(self._root)
+            progress.observer = StoreObserver(self._root, own_turns(job))
         self._observer = progress.observer
 
     async def perform(self, actions: Sequence[steps.Action], *, watch_writes: bool) -> None:
@@ -65,12 +66,13 @@ class Runner:
         match action:
             case steps.Turn():
                 for time in range(action.repeat):
+                    number = self._job.header.first_turn + len(progress.turns)
                     progress.turns.append(action)
                     if progress.written is not None:
                         await self._controller.connection()  # What the agent writes as it starts is not the turn's.
-                        progress.written.begin_turn(self._root, len(progress.turns))
+                        progress.written.begin_turn(self._root, number)
                     with self._observing_full_disk(action):
-                        await self._turns.play(action, len(progress.turns), brief=0 < time < action.repeat - 1)
+                        await self._turns.play(action, number, brief=0 < time < action.repeat - 1)
                     self._commands.check_cleared(action.session)
                     if watch_writes:
                         self._look_at_writes()
@@ -127,7 +129,8 @@ class Runner:
         if isinstance(fault, steps.Tear) and (written := self._opaque_files) is not None:
             inject_opaque_tear(fault, written, progress.writes, self._controller)
         elif not isinstance(fault, steps.DamageFiles):
-            await inject_store_fault(fault, progress.turns, progress.writes, self._controller, self._store)
+            turns = dict(enumerate(progress.turns, self._job.header.first_turn))
+            await inject_store_fault(fault, turns, progress.writes, self._controller, self._store)
         elif progress.written is not None and (session := progress.session_ids.get(fault.session)):
             only = self._job.only_files
             await inject_file_fault(fault, session, progress.written, only, self._controller, self._store)

@@ -1,6 +1,6 @@
 """Aims the store faults of a scenario at its messages, and records what they changed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -43,7 +43,7 @@ def _abandoning() -> Iterator[None]:
 
 async def inject_store_fault(
     fault: Damage | Tear | Cut,
-    turns: Sequence[Turn],
+    turns: Mapping[int, Turn],
     writes: Writes,
     controller: AgentController,
     store: ExportedStore | None,
@@ -156,18 +156,18 @@ def _files_hold_turn(root: Path, turn: int) -> bool:
     return any(label.turn % SECOND_TRY == turn for store in find_stores(root) for label in store.labels)
 
 
-def _targets(fault: Damage, turns: Sequence[Turn], events: Sequence[ev.Event]) -> list[Label]:
+def _targets(fault: Damage, turns: Mapping[int, Turn], events: Sequence[ev.Event]) -> list[Label]:
     answered = [event for event in events if isinstance(event, ev.ModelAnswered)]
     if fault.of == "every-message":
         prompts = [Label("user", event.turn) for event in events if isinstance(event, ev.TurnBegan)]
         return prompts + [Label("answer", event.turn, event.reply) for event in answered]
-    tried_again = any(event.turn == fault.turn + SECOND_TRY for event in answered)
-    number = fault.turn + SECOND_TRY * tried_again
+    first_try = list(turns)[fault.turn - 1]
+    number = first_try + SECOND_TRY * any(event.turn == first_try + SECOND_TRY for event in answered)
     labels = {
         "prompt": Label("user", number),
         "remark": Label("answer", number),
         "call": Label("call", number),
         "result": Label("result", number),
-        "answer": Label("answer", number, len(turns[fault.turn - 1].tools)),
+        "answer": Label("answer", number, len(turns[first_try].tools)),
     }
     return [labels[fault.of]]

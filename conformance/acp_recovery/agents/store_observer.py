@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from acp_recovery.history import events as ev
 from acp_recovery.history.recorder import Recorder
 from acp_recovery.history.stored import StoredBytes
+from acp_recovery.scenario.steps import ALL_TURNS
 from acp_recovery.stores import files
 from acp_recovery.stores.inspection import inspect_store
 from acp_recovery.stores.records import STRETCH, CannotInject, printable
@@ -38,16 +39,17 @@ class _Followed:
 
 @dataclass
 class StoreObserver:
-    """The store of one scenario. A copy serves for a restored copy of the sandbox."""
+    """The store of one scenario. A copy serves for a restored copy of the sandbox. Other `turns` are left out."""
 
     root: Path
+    turns: range = ALL_TURNS
     _known: dict[str, bool] = field(default_factory=dict)  # each file of the store, and whether it is text
     _followed: _Followed | None = None
 
     def read(self, recorder: Recorder) -> None:
         # No verdict may depend on this.
         with suppress(CannotInject, OSError):
-            found = inspect_store(self.root, [name for name, is_text in self._known.items() if is_text])
+            found = inspect_store(self.root, [name for name, is_text in self._known.items() if is_text], self.turns)
             self._known |= {file.path: file.shape != "sqlite" for file in found}
             recorder.add(ev.StoreRead, files=found)
         if (followed := self._followed) and (text := self._text(followed.stored.path)) != followed.left:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from acp_recovery.agents.applicability import needs_store
+from acp_recovery.agents.applicability import needs_store, obstacle
 from acp_recovery.agents.checkpoints import can_be_copied
 from acp_recovery.agents.environment import AgentEnvironment
 from acp_recovery.agents.preflight import PREFLIGHT, PREFLIGHT_TIMEOUT, read_preflight
+from acp_recovery.agents.sharing.groups import groups_of
 from acp_recovery.config.options import Config
 from acp_recovery.config.resolve import target_of
 from acp_recovery.history.events import AgentFacts, Header, History
@@ -16,7 +17,7 @@ from acp_recovery.isolation.context import WorkerContext
 from acp_recovery.isolation.launcher import Isolation
 from acp_recovery.scenario.catalogue import Chosen, choose
 from acp_recovery.scenario.steps import Scenario, Stop, Turn
-from acp_recovery.subject import Job, Perform, Preflight, Subject
+from acp_recovery.subject import Environment, Group, Job, Preflight, Subject
 
 # With fewer scenarios, proving that a copy of the sandbox holds the whole store costs more starts than copies save.
 _WORTH_COPYING = 4
@@ -68,5 +69,16 @@ class AgentSubject(Subject[Scenario]):
         unconfined = isolation is not None and not isolation.writes and Path("/") not in self.writable
         return read_preflight(history, self.target, shared / "cache", unconfined=unconfined)
 
-    def prepare(self, context: WorkerContext) -> Perform[Scenario]:
-        return AgentEnvironment(self.target, context).perform
+    def prepare(self, context: WorkerContext) -> Environment[Scenario]:
+        return AgentEnvironment(self.target, context)
+
+    def groups(self, jobs: Sequence[Job[Scenario]]) -> list[Group[Scenario]]:
+        target = self.target
+        is_simple = target.transport == "stdio" and target.model == "scripted" and can_be_copied(target)
+        if self.isolate or self.one_at_a_time or not is_simple:
+            return []
+
+        def applies(job: Job[Scenario]) -> bool:
+            return obstacle(job.scenario, target, job.header.facts, fills_disk=False) is None
+
+        return list(groups_of(jobs, applies, self.cost))

@@ -16,7 +16,7 @@ from acp_recovery.protocol.jsonrpc import dig
 from acp_recovery.protocol.requests import Capabilities
 from acp_recovery.scenario.catalogue import Chosen, choose_for_client
 from acp_recovery.scenario.client_steps import ClientScenario, ClientTurn
-from acp_recovery.subject import Job, Perform, Preflight, Subject
+from acp_recovery.subject import Attempt, Environment, Job, Preflight, Subject
 from acp_recovery.text import excerpt
 
 PREFLIGHT = ClientScenario(id="preflight", step=(ClientTurn(),))
@@ -64,5 +64,13 @@ class ClientSubject(Subject[ClientScenario]):
         facts = AgentFacts(capabilities=Capabilities(name=name, release=release))
         return Preflight(history, facts, problem and "\n".join([problem, *refused]), [] if problem else refused)
 
-    def prepare(self, context: WorkerContext) -> Perform[ClientScenario]:
-        return lambda attempt: Runner(self.profile, context, attempt).perform()
+    def prepare(self, context: WorkerContext) -> Environment[ClientScenario]:
+        return _ClientEnvironment(self, context)
+
+
+class _ClientEnvironment(Environment[ClientScenario]):
+    def __init__(self, subject: ClientSubject, context: WorkerContext) -> None:
+        self._profile, self._context = subject.profile, context
+
+    async def perform(self, attempt: Attempt[ClientScenario]) -> None:
+        await Runner(self._profile, self._context, attempt).perform()

@@ -73,6 +73,8 @@ class AgentFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Header(Struct, frozen=True, kw_only=True):
+    """A scenario that ran in a group has a `first_turn` above 1, so that its markers are its own."""
+
     format: int = FORMAT
     subject: Literal["agent", "client"] = "agent"
     scenario: str
@@ -84,6 +86,11 @@ class Header(Struct, frozen=True, kw_only=True):
     model: Literal["scripted", "own"] = "scripted"
     reproduce: str = ""
     facts: AgentFacts = AgentFacts()
+    first_turn: int = 1
+
+    @property
+    def is_shared(self) -> bool:
+        return self.first_turn > 1
 
 
 class BaseEvent(Struct, frozen=True, kw_only=True, tag_field="event", omit_defaults=True):
@@ -93,7 +100,7 @@ class BaseEvent(Struct, frozen=True, kw_only=True, tag_field="event", omit_defau
 
 
 class Started(BaseEvent, frozen=True, tag="started"):
-    """A process started. If `restored`, it did so in an earlier scenario, whose conversation this one reuses."""
+    """A process started. If `restored`, another scenario started it, whose conversation or process this one reuses."""
 
     process: int
     restored: bool = False
@@ -464,5 +471,5 @@ class History(Struct, frozen=True):
 
     @property
     def starts(self) -> int:
-        """How often the program was started, not counting starts in a conversation that was reused."""
+        """How often the program was started, not counting the starts of other scenarios."""
         return sum(isinstance(event, Started) and not event.restored for event in self.events)

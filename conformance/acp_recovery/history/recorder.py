@@ -2,14 +2,14 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from time import monotonic
 from typing import Any, Literal, NoReturn
 
 import msgspec
 
-from acp_recovery.history.events import Culprit, Event, Stderr, TimedOut, before_last_request
+from acp_recovery.history.events import Abandoned, Culprit, Event, Stderr, TimedOut, before_last_request
 from acp_recovery.text import excerpt
 
 MAX_EVENTS = 200_000
@@ -54,6 +54,7 @@ class Recorder:
         self.max_bytes = MAX_BYTES
         self._bytes = 0
         self._began = self._last_activity = monotonic()
+        self._stopped: float | None = None
         self._changed = asyncio.Event()
 
     @property
@@ -67,10 +68,33 @@ class Recorder:
 
     def add(self, kind: Callable[..., Event], /, **fields: Any) -> None:
         now = monotonic()
-        self.events.append(kind(t=round(now - self._began, 4), **fields))
+        self.events.append(kind(t=round((self._stopped or now) - self._began, 4), **fields))
         if kind is not Stderr:
             self._last_activity = now
         self.wake()
+
+    def stop_clock(self) -> None:
+        """Leave the time from now on out of the history, while other scenarios have the agent."""
+        self._stopped = monotonic()
+
+    @contextmanager
+    def running_clock(self) -> Iterator[None]:
+        self._began += monotonic() - (self._stopped or monotonic())
+        self._stopped = None
+        try:
+            yield
+        finally:
+            self.stop_clock()
+
+    @contextmanager
+    def ending(self) -> Iterator[None]:
+        """Record why the scenario was abandoned, if it is in this block or its fault did not land."""
+        try:
+            yield
+            if self.missed:
+                raise Abandon(self.missed)
+        except Abandon as abandon:
+            self.add(Abandoned, status=abandon.status, reason=abandon.reason, culprit=abandon.culprit)
 
     def count_bytes(self, size: int) -> None:
         self._bytes += size

@@ -153,10 +153,10 @@ def _but_for_rule(cause: Cause) -> tuple[str, str]:
     return cause.word, cause.first.cause.removeprefix(cause.first.rule)
 
 
-def _plainness(pair: tuple[Result, Finding]) -> tuple[bool, int, bool, int]:
+def _plainness(pair: tuple[Result, Finding]) -> tuple[bool, int, bool, bool, int]:
     result, finding = pair
     place = _CORE.index(result.scenario) if result.scenario in _CORE else len(_CORE)
-    return finding.severity == "warning", level_rank(result.level), finding.basis != "spec", place
+    return finding.severity == "warning", level_rank(result.level), finding.basis != "spec", result.shared, place
 
 
 def level_rank(level: Level | None) -> int:

@@ -103,6 +103,7 @@ class Judgement:
             load_peak_bytes=measured.peak_bytes if measured else None,
             needs_machine=ending is not None and ending.culprit == "machine",
             unjudged=ending is not None and ending.culprit in ("service", "store"),
+            shared=header.is_shared,
             agent_starts=history.starts,
             seconds=history.events[-1].t if history.events else 0.0,
         )
@@ -188,4 +189,5 @@ class Judgement:
                 advice = f"{rule.fix} (acp-recovery could not explain this further: {error!r}. Please report that.)"
                 finding = structs.replace(finding, advice=advice)
         why = f" This may be why: {self._refusal}" if self._refusal else ""
-        return structs.replace(finding, message=finding.message + why)
+        numbers = f" (Its turns count from {self._header.first_turn}, as it ran in a group.)" * self._header.is_shared
+        return structs.replace(finding, message=finding.message + why + numbers)

@@ -16,9 +16,13 @@ _CORE_RULES = ("load-succeeds", "replay-whole", "session-continues", "context-wh
 _MORE_RULES = {"kill-during-tool": ("no-rerun", "context-paired")}
 
 
+def is_core(scenario: str) -> bool:
+    return any(scenario in group for groups in CORE_SCENARIOS.values() for group in groups)
+
+
 def rules_not_shown(scenario: str, held: Collection[str], *, replayed: bool) -> list[str]:
     """The rules that must hold at least once in this scenario for it to pass, and never did."""
-    if not any(scenario in group for groups in CORE_SCENARIOS.values() for group in groups):
+    if not is_core(scenario):
         return []
     needed = (*_CORE_RULES, *_MORE_RULES.get(scenario, ()))
     return [rule for rule in needed if rule not in held and (replayed or rule != "replay-whole")]

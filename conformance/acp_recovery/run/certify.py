@@ -8,6 +8,8 @@ from acp_recovery.run.failed import only_failed
 from acp_recovery.run.plan import make_plan
 from acp_recovery.run.pool import open_pool
 from acp_recovery.run.recording import RunRecorder
+from acp_recovery.run.schedule import Schedule
+from acp_recovery.run.trust import Trust
 from acp_recovery.scenario.catalogue import AnyScenario
 from acp_recovery.subject import Subject
 
@@ -27,12 +29,15 @@ def certify[S: AnyScenario](config: Config, kind: type[Subject[S]]) -> Report:
         collector = ResultCollector(plan, recorder, rerun)
         try:
             collector.note_progress()
+            jobs = [] if plan.preflight.problem else plan.jobs
+            schedule = Schedule(jobs, pool, Trust(recorder.baseline, plan.run, keeps=config.keep), say)
             with progress(len(plan.jobs)) as show:
-                for done in pool.run_all([] if plan.preflight.problem else plan.jobs):
+                # What failed last time is likely to need confirming, so groups would only add starts.
+                for done in schedule.results([] if rerun.due else subject.groups(jobs)):
                     show(result := collector.add(done))
                     if config.fail_fast and result.status == "failed" and not result.accepted:
                         break
         except KeyboardInterrupt:
             pool.close()
-            return collector.close(interrupted=True)
-    return collector.close()
+            return collector.close(pool.agent_starts, interrupted=True)
+    return collector.close(pool.agent_starts)

@@ -31,8 +31,11 @@ class ResultCollector:
         run = self._rerun.noted_in(self.plan.run, self._recorder.results)
         self._recorder.note_progress(self.plan.program, run, self._waiting())
 
-    def close(self, *, interrupted: bool = False) -> Report:
-        """Write the reports. A selected job with no result is inconclusive."""
+    def close(self, agent_starts: int = 0, *, interrupted: bool = False) -> Report:
+        """Write the reports. A selected job with no result is inconclusive.
+
+        `agent_starts` counts all starts, with those for results that were not used, where they are known.
+        """
         plan = self.plan
         run = replace(plan.run, isolation=" / ".join(filter(None, self._isolations)))
         if len(self.selected) < len(plan.jobs):
@@ -43,7 +46,9 @@ class ResultCollector:
             how = "was interrupted" if interrupted else "stopped"
             problem = problem or f"The run {how} with {counted(len(left), 'scenario')} left."
         run = self._rerun.noted_in(run, self._recorder.results)
-        return self._recorder.close(plan.program, run, problem=problem, other_starts=plan.preflight.agent_starts)
+        in_results = sum(result.agent_starts for result in self._recorder.results.values())
+        others = max(agent_starts - in_results, plan.preflight.agent_starts)
+        return self._recorder.close(plan.program, run, problem=problem, other_starts=others)
 
     def _waiting(self) -> list[Result]:
         return [job.not_run("Not run.") for job in self.selected if job.header.scenario not in self._recorder.results]

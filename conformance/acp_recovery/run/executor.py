@@ -19,18 +19,19 @@ from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.controls import controls_for, second_tries
 from acp_recovery.history.file import dump_history
-from acp_recovery.history.recorder import Abandon, Recorder
+from acp_recovery.history.recorder import Recorder
 from acp_recovery.isolation.context import WorkerContext
 from acp_recovery.isolation.disk import MORE_ROOM
+from acp_recovery.isolation.launcher import Isolation
 from acp_recovery.isolation.refusals import with_refusals
 from acp_recovery.results import KEPT_README, Result
 from acp_recovery.rules.judge import Judgement
 from acp_recovery.run.hangs import Hangs
 from acp_recovery.run.masked_result import without_secrets
 from acp_recovery.run.narrowing import Narrowing
-from acp_recovery.run.worker import JobResult, suite_failure
+from acp_recovery.run.worker import GroupResult, JobResult, SharedResult, suite_failure
 from acp_recovery.scenario.steps import Scenario, Upgrade
-from acp_recovery.subject import AsControl, Attempt, Job, Keep, KeptFiles, Subject
+from acp_recovery.subject import AsControl, Attempt, Group, GroupBroken, Job, Keep, KeptFiles, Subject
 from acp_recovery.text import harmless
 
 _MOST_CONTROLS_KEPT = 6
@@ -38,9 +39,10 @@ _TRIES_FOR_ONE_MINUTE = 3
 
 
 class Executor:
-    def __init__(self, subject: Subject[Any], context: WorkerContext) -> None:
-        self._subject, self._context, self._perform = subject, context, subject.prepare(context)
-        self._controls: dict[tuple[Scenario, frozenset[int]], ev.History] = {}
+    def __init__(self, subject: Subject[Any], context: WorkerContext, isolation: Isolation) -> None:
+        self._subject, self._context, self._isolation = subject, context, isolation
+        self._environment = subject.prepare(context)
+        self._controls: dict[tuple[Scenario, frozenset[int], int], ev.History] = {}
         self._hangs = Hangs(context.shared)
         self._narrowing = Narrowing(self._attempt)
         self._starts = 0
@@ -57,6 +59,32 @@ class Executor:
             _add(history, [ev.FirstAttempt(events=first.events)])
         history, narrowed = await self._narrowing.narrow(job, history)
         _add(history, narrowed)
+        return await self._judge(job, history)
+
+    async def execute_group(self, group: Group[Any]) -> GroupResult:
+        """Run the jobs together. One that would need a retry gets no result, and so runs alone."""
+        async with AsyncExitStack() as cleanup:
+            attempts = [Attempt(job, self._recorder(job), cleanup, fresh=False) for job in group.jobs]
+            try:
+                played, outcome = await self._environment.perform_together(attempts), GroupResult()
+            except GroupBroken as broken:
+                outcome = GroupResult(problem=broken.problem, culprit=broken.culprit, is_mixed=broken.is_mixed)
+            except Exception as crash:
+                attempts[0].recorder.crashes.append(crash)
+        if crashes := [crash for attempt in attempts for crash in attempt.recorder.crashes]:
+            outcome = GroupResult(problem=masked(f"{ev.SUITE_FAILED}: {crashes[0]!r}", self._subject.secrets))
+        starts = sum(ev.History(each.job.header, each.recorder.events).starts for each in attempts)
+        for job, each in () if outcome.problem else zip(group.jobs, played, strict=True):
+            if each is None or ev.first_timeout(each.events):
+                outcome.results.append(None)
+                continue
+            history = ev.History(job.header, with_refusals(each.events, self._context.launcher, preflight=False))
+            self._starts = history.starts
+            outcome.results.append(SharedResult(await self._judge(job, history), each.writes_late))
+            starts += self._starts - history.starts
+        return structs.replace(outcome, agent_starts=starts)
+
+    async def _judge(self, job: Job[Any], history: ev.History) -> JobResult:
         judgement = Judgement(history)
         for evidence in () if job.preflight else (self._control, self._previous_breaches):
             if events := await evidence(job, judgement):
@@ -72,7 +100,10 @@ class Executor:
         if not job.preflight:
             result, shown = without_secrets(result, history, self._subject.secrets)
         kept = self._kept(keep, result, history) if keep and result.status in ("failed", "inconclusive") else {}
-        return JobResult(structs.replace(result, agent_starts=self._starts), dump_history(shown), kept=kept)
+        return JobResult(structs.replace(result, agent_starts=self._starts), dump_history(shown), self._isolation, kept)
+
+    def _recorder(self, job: Job[Any]) -> Recorder:
+        return Recorder(job.timeout, self._hangs.proven(job.header.scenario))
 
     def _kept(self, keep: Keep, result: Result, history: ev.History) -> KeptFiles:
         try:
@@ -87,13 +118,11 @@ class Executor:
         is_evidence = job.preflight or job.control or job.previous_only or job.only_files == frozenset()
         offer_kept = keeps.append if self._subject.config.keep and not is_evidence else None
         async with self._context.machine_lock(exclusive=alone or self._subject.one_at_a_time):
-            recorder, cleanup = Recorder(job.timeout, self._hangs.proven(job.header.scenario)), AsyncExitStack()
+            recorder, cleanup = self._recorder(job), AsyncExitStack()
             try:
-                await self._perform(Attempt(job, recorder, cleanup, alone or self._subject.isolate, offer_kept))
-                if recorder.missed:
-                    raise Abandon(recorder.missed)
-            except Abandon as abandon:
-                recorder.add(ev.Abandoned, status=abandon.status, reason=abandon.reason, culprit=abandon.culprit)
+                with recorder.ending():
+                    fresh = alone or self._subject.isolate
+                    await self._environment.perform(Attempt(job, recorder, cleanup, fresh, offer_kept))
             except Exception as crash:
                 if isinstance(crash, OSError) and crash.errno in (errno.ENOSPC, errno.EDQUOT):
                     reason = f"The suite could not write to the sandbox: {crash.strerror}. {MORE_ROOM}"
@@ -113,7 +142,8 @@ class Executor:
     async def _control(self, job: Job[Scenario], judgement: Judgement) -> Sequence[ev.Event]:
         if not (judgement.needs_control and isinstance(view := judgement.view, AgentView)):
             return []
-        key = faultless, repeated = job.scenario.without_faults(), second_tries(view)
+        faultless, repeated = job.scenario.without_faults(), second_tries(view)
+        key = faultless, repeated, job.header.first_turn
         history = None if self._subject.isolate else self._controls.pop(key, None)
         if history is None:
             history = await self._attempt(replace(job, scenario=faultless, control=AsControl(repeated)))

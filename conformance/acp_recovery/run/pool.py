@@ -1,17 +1,17 @@
 """The workers of a run. Each starts when a job first needs it, and all can be stopped at once."""
 
 import os
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from threading import Lock
 
 from acp_recovery.config.masking import masked
 from acp_recovery.isolation.cleanup import shared_folder
-from acp_recovery.run.worker import JobResult, WorkerDied, WorkerProcess
+from acp_recovery.run.worker import GroupResult, JobResult, WorkerDied, WorkerProcess
 from acp_recovery.scenario.catalogue import AnyScenario
-from acp_recovery.subject import Job, Subject
+from acp_recovery.subject import Group, Job, Subject
 
 _MOST_AUTOMATIC_WORKERS = 8
 
@@ -34,29 +34,44 @@ class WorkerPool[S: AnyScenario]:
         self._closed = False
 
     def run(self, job: Job[S]) -> JobResult:
+        try:
+            with self._worker() as worker:
+                done = worker.run(job)
+        except WorkerDied as error:
+            return JobResult(job.not_run(masked(str(error), self.subject.secrets)))
+        self._count(done.result.agent_starts)
+        return done
+
+    def run_group(self, group: Group[S]) -> GroupResult:
+        try:
+            with self._worker() as worker:
+                done = worker.run(group)
+        except WorkerDied:
+            return GroupResult(problem="the suite's worker process died")
+        self._count(done.agent_starts)
+        return done
+
+    def _count(self, starts: int) -> None:
+        with self._lock:
+            self.agent_starts += starts
+
+    @contextmanager
+    def _worker(self) -> Iterator[WorkerProcess]:
         with self._lock:
             if self._closed:
                 raise PoolClosed
             worker = self._idle.pop() if self._idle else WorkerProcess(self.subject, self.shared)
             self._workers.add(worker)
         try:
-            done = worker.run(job)
+            yield worker
         except BaseException as error:
             # After an interruption, such as a test's timeout, the worker is still busy with this job.
             worker.close()
-            if not isinstance(error, WorkerDied):
-                raise
-            if self._closed:
+            if isinstance(error, WorkerDied) and self._closed:
                 raise PoolClosed from None
-            return JobResult(job.not_run(masked(str(error), self.subject.secrets)))
+            raise
         with self._lock:
             self._idle.append(worker)
-            self.agent_starts += done.result.agent_starts
-        return done
-
-    def run_all(self, jobs: Iterable[Job[S]]) -> Iterator[JobResult]:
-        """Start the jobs in order, and yield each result as it comes."""
-        return (future.result() for future in as_completed([self.threads.submit(self.run, job) for job in jobs]))
 
     def close(self) -> None:
         with self._lock:

@@ -12,7 +12,7 @@ import tempfile
 from contextlib import suppress
 from multiprocessing.connection import Pipe
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 from msgspec import Struct
 
@@ -22,7 +22,7 @@ from acp_recovery.isolation.killing import WORKER_VARIABLE, kill_processes_under
 from acp_recovery.isolation.launcher import Isolation
 from acp_recovery.isolation.sandbox import remove_run_folder
 from acp_recovery.results import Result
-from acp_recovery.subject import Job, Subject
+from acp_recovery.subject import Group, Job, Subject
 
 
 class JobResult(Struct, frozen=True):
@@ -32,6 +32,21 @@ class JobResult(Struct, frozen=True):
     history: bytes = b""
     isolation: Isolation | None = None
     kept: dict[str, bytes] = {}
+
+
+class SharedResult(Struct, frozen=True):
+    done: JobResult
+    writes_late: bool
+
+
+class GroupResult(Struct, frozen=True):
+    """The result that each job of a group gave, or else why it gave none, as `GroupBroken` has it."""
+
+    results: list[SharedResult | None] = []
+    problem: str = ""
+    culprit: str = ""
+    is_mixed: bool = False
+    agent_starts: int = 0
 
 
 class WorkerDied(Exception):
@@ -56,16 +71,19 @@ class WorkerProcess:
         with suppress(ConnectionError):
             self._connection.send((subject, str(shared)))
 
-    def run(self, job: Job[Any]) -> JobResult:
+    @overload
+    def run(self, work: Job[Any]) -> JobResult: ...
+    @overload
+    def run(self, work: Group[Any]) -> GroupResult: ...
+    def run(self, work: Job[Any] | Group[Any]) -> Any:
         try:
-            self._connection.send(job)
-            done: JobResult = self._connection.recv()
+            self._connection.send(work)
+            return self._connection.recv()
         except EOFError, OSError:
             status = self._process.wait()
             self._output.seek(0)
             said = self._output.read().decode(errors="replace").strip()[-2000:]
             raise WorkerDied(f"The suite's worker process ended with status {status}. {said}".strip()) from None
-        return done
 
     def interrupt(self) -> None:
         """Ask it to stop. A `run` in another thread then raises WorkerDied."""

@@ -13,8 +13,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
-from msgspec.structs import replace
-
 from acp_recovery.isolation.context import WorkerContext
 from acp_recovery.isolation.killing import kill_leftovers, process_tree, tag_descendants
 from acp_recovery.isolation.launcher import Isolation, Launcher
@@ -25,7 +23,7 @@ from acp_recovery.isolation.shared_memory import note_shared_memory
 from acp_recovery.isolation.system_tmp import NewEntries
 from acp_recovery.isolation.writable import Writable
 from acp_recovery.run.executor import Executor
-from acp_recovery.subject import Job
+from acp_recovery.subject import Group, Job
 
 
 def main(root: Path) -> NoReturn:
@@ -69,16 +67,17 @@ async def _serve(connection: Connection, root: Path) -> None:
     isolation = Isolation() if subject.config.url else launcher.isolation
     gc.freeze()
     jobs = _receive_jobs(connection)
-    executor = Executor(subject, context)
+    executor = Executor(subject, context, isolation)
     while True:
-        connection.send(replace(await executor.execute(await jobs.get()), isolation=isolation))
+        work = await jobs.get()
+        connection.send(await (executor.execute_group(work) if isinstance(work, Group) else executor.execute(work)))
 
 
-def _receive_jobs(connection: Connection) -> asyncio.Queue[Job[Any]]:
-    """The jobs as they come. The current task is cancelled when the connection ends, or on a signal."""
+def _receive_jobs(connection: Connection) -> asyncio.Queue[Job[Any] | Group[Any]]:
+    """The jobs and groups as they come. The current task is cancelled when the connection ends, or on a signal."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
-    jobs: asyncio.Queue[Job[Any]] = asyncio.Queue()
+    jobs: asyncio.Queue[Job[Any] | Group[Any]] = asyncio.Queue()
 
     def receive() -> None:
         try:

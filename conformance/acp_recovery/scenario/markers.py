@@ -13,6 +13,8 @@ from msgspec import Struct
 Kind = Literal["user", "answer", "thought", "call", "result", "aside"]
 
 PATTERN = re.compile(rf"MK({'|'.join(get_args(Kind))})(\d{{1,6}})n(\d{{1,6}})(BEGIN|END)")
+# Finds only the number of the turn, which an aside does not have. It also finds that of a task: see `texts.TASK`.
+TURN_IN_MARKER = re.compile(r"MK(?:user|answer|thought|call|result|task)(\d{1,6})[nE]")
 
 
 class Label(NamedTuple):

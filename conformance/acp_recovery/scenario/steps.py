@@ -20,6 +20,7 @@ MAX_CALLS = 100
 MAX_TURNS = 2000
 # A turn that is played again gets this added to its number.
 SECOND_TRY = 10_000
+ALL_TURNS = range(SECOND_TRY)
 # An agent may refuse or cut a message of this size, and the scenario goes on.
 LARGE_BYTES = 32 * 1024
 

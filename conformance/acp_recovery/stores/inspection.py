@@ -8,6 +8,7 @@ from pathlib import Path
 
 from acp_recovery.history.stored import BadLine, BrokenLink, Shape, StoredFile
 from acp_recovery.scenario.markers import Label, find_markers
+from acp_recovery.scenario.steps import ALL_TURNS, SECOND_TRY
 from acp_recovery.stores import files, stores_among
 from acp_recovery.stores.chain import find_chain
 from acp_recovery.stores.records import CannotInject, printable, structure_of, text_of
@@ -24,36 +25,37 @@ _SHOWN = 30
 _OPENING = re.compile(r'\{\s*"[^"]{0,100}"')
 
 
-def inspect_store(root: Path, known: Collection[str]) -> list[StoredFile]:
+def inspect_store(root: Path, known: Collection[str], turns: range = ALL_TURNS) -> list[StoredFile]:
     """Each store under `root`, and what is left of the `known` ones, which may no longer look like one.
 
+    It leaves out the messages of other `turns`, and the files that hold no others.
     Raises CannotInject if they are too large, as parsing them at each stop would take longer than the scenario.
     """
-    marked = {path for path, _ in marked_files(root, without=_NO_STORES)}
+    marked = {path for path, labels in marked_files(root, without=_NO_STORES) if _among(labels, turns)}
     if sum(map(files.size, marked)) > MAX_BYTES:
         raise CannotInject(f"the store is over {MAX_BYTES >> 20} MiB")
     found = {
-        store.name: _text_file(store.name, store.file)
+        store.name: _text_file(store.name, store.file, turns)
         if isinstance(store, TextStore)
-        else StoredFile(store.name, store.shape, _whole(text_of(entry.value) for entry in store.entries))
+        else StoredFile(store.name, store.shape, _whole((text_of(entry.value) for entry in store.entries), turns))
         for store in stores_among(root, marked)
     }
     left = (name for name in known if name not in found and files.may_touch(root, root / name))
-    return [*found.values(), *(_text_file(name, TextFile(files.read(root / name))) for name in sorted(left))]
+    return [*found.values(), *(_text_file(name, TextFile(files.read(root / name)), turns) for name in sorted(left))]
 
 
-def _text_file(name: str, file: TextFile) -> StoredFile:
+def _text_file(name: str, file: TextFile, turns: range) -> StoredFile:
     shape: Shape = file.shape or "text"
     stored = partial(StoredFile, name, shape, compressed=file.codec is not None, is_read=not file.problem)
     if shape != "json-lines":
-        return stored(_whole(file.pieces) if file.shape else [])
+        return stored(_whole(file.pieces, turns) if file.shape else [])
     lines = {number: line for number, line in enumerate(file.pieces, 1) if line.strip()}
     records = {number: record for number, line in lines.items() if (record := structure_of(line)) is not None}
     messages: dict[Label, None] = {}
     ahead = {}
     for number, line in lines.items():
         ahead[number] = len(messages)
-        messages |= dict.fromkeys(_whole([line]) if number in records else ())
+        messages |= dict.fromkeys(_whole([line], turns) if number in records else ())
     openings = {match[0] for number in records if (match := _OPENING.match(lines[number]))}
     bad = (_bad_line(number, ahead[number], lines[number], openings) for number in lines if number not in records)
     parent_key, broken = find_chain(records)
@@ -67,12 +69,16 @@ def _bad_line(number: int, ahead: int, line: str, openings: Collection[str]) -> 
     for start in islice(starts, _MOST_TRIES):
         if structure_of(line[start:]) is not None:
             joint = printable(line[max(start - _SHOWN, 0) : start + _SHOWN])
-            return BadLine(number, ahead, joint, _whole([line[start:]]))
+            return BadLine(number, ahead, joint, _whole([line[start:]], ALL_TURNS))
     return BadLine(number, ahead)
 
 
-def _whole(texts: Iterable[str]) -> list[Label]:
+def _among(labels: Iterable[Label], turns: range) -> list[Label]:
+    return [label for label in labels if label.turn % SECOND_TRY in turns]
+
+
+def _whole(texts: Iterable[str], turns: range) -> list[Label]:
     """The messages that have both their markers. An index may hold only the first or the last words of one."""
     markers = [marker for text in texts for marker in find_markers(text)]
     ended = {marker.label for marker in markers if marker.ends}
-    return list({marker.label: None for marker in markers if not marker.ends and marker.label in ended})
+    return _among({marker.label: None for marker in markers if not marker.ends and marker.label in ended}, turns)
