@@ -1,6 +1,6 @@
 """How long the suite takes: `python tests/benchmarks/suite.py [commands] [check] [reference] [acplint] [AGENT...]`.
 
-With no argument it measures the first three. An agent is run twice, by default and with `--isolate -n 0`, and its
+With no argument it measures the first three. An agent is run twice, by default and with `--isolate`, and its
 reports are kept in reports/runs.
 """
 
@@ -17,6 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from same_results import differences
 
 from acp_recovery.config.profile import Profile
 from acp_recovery.history.events import AgentFacts
@@ -64,6 +65,8 @@ def check(folder):
 
 def reference(folder):
     print(f"reference, the command: {seconds_of(COMMAND, 'run', '--out', folder / 'command', times=3):.1f} s")
+    print(f"reference: {starts_of(json.loads((folder / 'command/report.json').read_text()))}")
+    print(f"reference, --isolate: {seconds_of(COMMAND, 'run', '--isolate', '--out', folder / 'isolated'):.1f} s")
     words = ["-m", "pytest", "-n3", "-p", "acp_recovery.plugin", f"--acp=--out {folder}/pytest", "--rootdir", folder]
     print(f"reference, through pytest: {seconds_of(sys.executable, *words, folder):.1f} s")
 
@@ -98,7 +101,7 @@ def is_the_suites(process):
 
 
 def certify(agent, out, *options):
-    """The wall time, the share of CPU time that the command and its workers used, and the statuses."""
+    """The wall time, the share of CPU time that the command and its workers used, and the report."""
     own, before, began = {}, os.times(), time.perf_counter()
     words = [COMMAND, "run", "--agent", agent, "--install", "--out", out, *options]
     run = psutil.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -114,20 +117,27 @@ def certify(agent, out, *options):
     share = sum(own.values()) / total
     figures = f"{wall:.0f} s, {report['agent_starts']} starts, {total:.0f} CPU s, of which the suite {share:.0%}"
     print(f"{' '.join([agent, *options])}: {figures}", flush=True)
-    return wall, {result["scenario"]: result["status"] for result in report["results"]}
+    return wall, report
 
 
 def compare(agent):
-    default, statuses = certify(agent, RUNS / agent)
-    isolated, others = certify(agent, RUNS / f"{agent}-isolated", "--isolate", "-n", "0")
-    differing = [scenario for scenario in statuses if statuses[scenario] != others[scenario]]
-    print(
-        f"{agent}: the default is {isolated / default:.2f} times as fast; statuses that differ: {differing or 'none'}"
-    )
+    default, report = certify(agent, RUNS / agent)
+    isolated, other = certify(agent, RUNS / f"{agent}-isolated", "--isolate")
+    print(f"{agent}: the default is {isolated / default:.2f} times as fast, with {starts_of(report)}")
+    print(*differences(report, other) or ["Statuses and rules are the same."], sep="\n")
+    return isolated / default
+
+
+def starts_of(report):
+    ran = sum(result["status"] != "skipped" for result in report["results"])
+    return f"{report['agent_starts']} starts for {ran} scenarios"
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (commands, check, reference, acplint)}
+    ratios = []
     with tempfile.TemporaryDirectory() as scratch:
         for name in sys.argv[1:] or ["commands", "check", "reference"]:
-            parts[name](Path(scratch)) if name in parts else compare(name)
+            parts[name](Path(scratch)) if name in parts else ratios.append(compare(name))
+    if len(ratios) > 1:
+        print(f"median: {statistics.median(ratios):.2f} times as fast")

@@ -41,6 +41,9 @@ class _Member:
             elif self.controller.instances:
                 raise NeedsOwnProcess  # Its fault did not land.
         except Abandon as abandon:
+            if abandon.culprit == "agent":
+                # What another scenario left may be why, and then that scenario would have met it alone.
+                raise GroupBroken("the agent refused to start or to make a session") from None
             self.end(abandon)
         except NeedsOwnProcess:
             self.stages.clear()
