@@ -24,7 +24,7 @@ def differences(report, isolated):
 
     alone = {result["scenario"]: outcome(result) for result in isolated["results"]}
     return [
-        f"  {result['scenario']}: {outcome(result)} ({'in a group' if result['shared'] else 'alone'}); --isolate: {other}"
+        f"  {result['scenario']}: {outcome(result)}{' (in a group)' * result['shared']}; with --isolate {other}"
         for result in report["results"]
         if (other := alone.get(result["scenario"], outcome(result))) != outcome(result)
     ]

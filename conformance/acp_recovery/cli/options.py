@@ -68,7 +68,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add_scenario_option(parser)
     add = parser.add_argument
     add("--level", choices=("restart", "crash", "damage"), help="run up to this level (default: all)")
-    add("--isolate", action="store_true", help="share nothing between scenarios")
+    add("--isolate", action="store_true", help="give each scenario its own processes, store and cache; slower")
     add("--fail-fast", action="store_true", help="stop at the first failure that the baseline does not accept")
     add("--keep", action="store_true", help="keep the sandbox of each scenario that did not pass, in OUT/kept")
     add("--shard", metavar="I/N", type=_shard, help="run the I-th of N parts; `report` merges them")
