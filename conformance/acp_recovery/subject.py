@@ -3,7 +3,7 @@
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -171,6 +171,10 @@ class Subject[S: AnyScenario](ABC):
 
     @abstractmethod
     def prepare(self, context: WorkerContext) -> Environment[S]: ...
+
+    def opening(self, scenario: S) -> Hashable:
+        """What a worker can reuse for other scenarios that have the same, if anything."""
+        return None
 
     def groups(self, jobs: Sequence[Job[S]]) -> list[Group[S]]:
         """The groups in which some of these jobs can run."""

@@ -55,7 +55,7 @@ def test_a_stage_that_does_not_end_with_a_close_has_its_own_process(name, is_sha
 
 
 def test_the_scenarios_of_a_group_have_turns_of_their_own_and_witnesses_at_both_ends():
-    longest = [Scenario(id=f"long-{n}", step=(Turn(repeat=498), Stop(), Verify())) for n in range(12)]
+    longest = [Scenario(id=f"long-{n}", step=(Turn(repeat=348), Stop(), Verify())) for n in range(18)]
     for group in groups(SCENARIOS.values()) + groups(longest):
         turns = [set(own_turns(job)) for job in group.jobs]
         assert all(one.isdisjoint(other) for one, other in combinations(turns, 2))

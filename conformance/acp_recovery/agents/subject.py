@@ -1,12 +1,12 @@
 """An agent as the subject of a run."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from acp_recovery.agents.applicability import needs_store, obstacle
-from acp_recovery.agents.checkpoints import can_be_copied
+from acp_recovery.agents.checkpoints import can_be_copied, opening
 from acp_recovery.agents.environment import AgentEnvironment
 from acp_recovery.agents.preflight import PREFLIGHT, PREFLIGHT_TIMEOUT, read_preflight
 from acp_recovery.agents.sharing.groups import groups_of
@@ -71,6 +71,10 @@ class AgentSubject(Subject[Scenario]):
 
     def prepare(self, context: WorkerContext) -> Environment[Scenario]:
         return AgentEnvironment(self.target, context)
+
+    def opening(self, scenario: Scenario) -> Hashable:
+        actions = scenario.actions()
+        return tuple(actions[: opening(actions)])
 
     def groups(self, jobs: Sequence[Job[Scenario]]) -> list[Group[Scenario]]:
         target = self.target

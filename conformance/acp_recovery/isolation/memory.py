@@ -1,4 +1,4 @@
-"""The most memory that a program and its children hold at one time."""
+"""The memory that a program and its children hold."""
 
 import threading
 from contextlib import suppress
@@ -9,6 +9,14 @@ import psutil
 from acp_recovery.isolation.killing import process_tree
 
 _SAMPLE_SECONDS = 0.02
+
+
+def resident_bytes(pid: int) -> int:
+    resident = 0
+    for process in process_tree(pid):
+        with suppress(psutil.Error):
+            resident += process.memory_info().rss
+    return resident
 
 
 class PeakMemory:
@@ -29,10 +37,6 @@ class PeakMemory:
 
     def _watch(self) -> None:
         while self._pid is not None:
-            resident = 0
-            for process in process_tree(self._pid):
-                with suppress(psutil.Error):
-                    resident += process.memory_info().rss
-            self.bytes = max(self.bytes or 0, resident)
+            self.bytes = max(self.bytes or 0, resident_bytes(self._pid))
             if self._done.wait(_SAMPLE_SECONDS):
                 return

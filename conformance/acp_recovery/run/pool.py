@@ -1,8 +1,8 @@
 """The workers of a run. Each starts when a job first needs it, and all can be stopped at once."""
 
 import os
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from threading import Lock
@@ -41,6 +41,20 @@ class WorkerPool[S: AnyScenario]:
             return JobResult(job.not_run(masked(str(error), self.subject.secrets)))
         self._count(done.result.agent_starts)
         return done
+
+    def submit(self, jobs: Sequence[Job[S]]) -> list[Future[JobResult]]:
+        """Have one thread run the jobs in turn. It takes the worker that was idle last, which is mostly its own."""
+        futures = [Future[JobResult]() for _ in jobs]
+
+        def run_in_turn() -> None:
+            for job, future in zip(jobs, futures, strict=True):
+                try:
+                    future.set_result(self.run(job))
+                except Exception as error:
+                    future.set_exception(error)
+
+        self.threads.submit(run_in_turn)
+        return futures
 
     def run_group(self, group: Group[S]) -> GroupResult:
         try:

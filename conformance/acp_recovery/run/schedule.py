@@ -1,6 +1,7 @@
 """Runs the jobs of a plan: some in groups, the rest alone, and alone again each whose shared result cannot stand."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from typing import Any
@@ -38,13 +39,17 @@ class Schedule[S: AnyScenario]:
         grouped = {job.scenario for group in groups for job in group.jobs}
         alone = [self._jobs.get(scenario, job) for scenario, job in witnesses.items()]
         alone += [job for job in self._jobs.values() if job.scenario not in grouped]
+        batches: dict[Hashable, list[_Due[S]]] = defaultdict(list)
+        for job in alone:
+            # Groups keep the other workers busy, so one worker can take all that open alike, and build that once.
+            batches[(bool(groups) and self._pool.subject.opening(job.scenario)) or job.scenario].append(_Due(job))
         # Groups take longest, so they start first, unless a failure is wanted soon.
-        ahead = len(alone) if self._pool.subject.config.fail_fast else 0
-        for job in alone[:ahead]:
-            self._start(_Due(job))
+        queue = list(batches.values())
+        while queue and self._pool.subject.config.fail_fast:
+            self._start(*queue.pop(0))
         futures = [self._pool.threads.submit(self._run_group, group) for group in groups]
-        for job in alone[ahead:]:
-            self._start(_Due(job))
+        for batch in sorted(queue, key=len, reverse=True):
+            self._start(*batch)
         while (unfinished := [each for each in futures if not each.done()]) or witnesses.keys() - self._alone.keys():
             yield from self._next_results(unfinished)
         yield from self._confirmed(list(self._members([future.result() for future in futures])))
@@ -88,8 +93,8 @@ class Schedule[S: AnyScenario]:
         running = [self._trust.doubts(due.shared) for due in self._running.values() if due.shared]
         return len(self._running) < self._pool.size and bool(self._trust.doubts(shared).difference(*running))
 
-    def _start(self, due: _Due[S]) -> None:
-        self._running[self._pool.threads.submit(self._pool.run, due.job)] = due
+    def _start(self, *batch: _Due[S]) -> None:
+        self._running |= zip(self._pool.submit([due.job for due in batch]), batch, strict=True)
 
     def _next_results(self, or_else: Sequence[Future[Any]]) -> Iterator[JobResult]:
         finished, _ = wait([*self._running, *or_else], return_when=FIRST_COMPLETED)

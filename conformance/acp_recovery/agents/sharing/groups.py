@@ -18,8 +18,8 @@ from acp_recovery.subject import Group, Job
 TURN_BLOCK = 100
 # A smaller group saves fewer starts than its witness costs.
 _FEWEST = 4
-# Some agents keep a process for each open session.
-_MOST = 12
+# A group runs one scenario at a time, and may have to run again as a whole.
+_MOST = 18
 # A control plays a few turns more than its scenario.
 _SPARE_TURNS = 20
 

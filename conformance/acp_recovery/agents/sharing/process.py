@@ -14,8 +14,12 @@ from acp_recovery.agents.sharing.routing import Router
 from acp_recovery.faults import Interruption
 from acp_recovery.history import events as ev
 from acp_recovery.history.recorder import Recorder
+from acp_recovery.isolation.memory import resident_bytes
 from acp_recovery.protocol.requests import Request
 from acp_recovery.transports.transport import BreakableChannel
+
+# Some agents keep a process for each open session, and several workers must fit on a small machine.
+_MOST_BYTES = 1536 * 1024 * 1024
 
 
 class NeedsOwnProcess(Exception):
@@ -87,6 +91,10 @@ class SharedProcess(AgentController):
         if self._wire is None:
             return bool(self.instances)
         return self._wire.closed.is_set() or self._wire.wire.paused or not self._opening
+
+    @property
+    def is_full(self) -> bool:
+        return any(each.process and resident_bytes(each.process.popen.pid) > _MOST_BYTES for each in self.instances)
 
     async def join(self, member: MemberController) -> AgentConnection:
         """A connection for the scenario, whose history then reads as if it had started this process itself."""

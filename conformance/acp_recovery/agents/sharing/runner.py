@@ -97,13 +97,18 @@ class GroupRunner:
                         await self._perform_next(member)
                     finally:
                         await member.controller.kill()
-            await self._share([member for member in self._members if member.stages])
+            due = deque(member for member in self._members if member.stages)
+            while due:
+                await self._share(due)
         return [member.played for member in self._members]
 
-    async def _share(self, members: Sequence[_Member]) -> None:
+    async def _share(self, due: deque[_Member]) -> None:
+        """Serve the next stage of the members that are due from one process, for as many as it has room for."""
         process, closes = SharedProcess(self._launch, self._timeout, self.router), False
+        members: list[_Member] = []
         try:
-            for member in members:
+            while due and not process.is_full:
+                members.append(member := due.popleft())
                 member.controller.shared = process
                 await self._perform_next(member)
                 if process.is_broken:

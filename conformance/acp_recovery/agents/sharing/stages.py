@@ -7,7 +7,8 @@ from acp_recovery.rules.levels import is_core
 from acp_recovery.scenario import steps
 from acp_recovery.subject import Job
 
-MOST_TURNS = 500
+# The turns of a whole group must have numbers below `steps.SECOND_TRY`.
+_MOST_TURNS = 350
 _MOST_TEXT_BYTES = 4 * 1024 * 1024
 
 
@@ -31,7 +32,7 @@ def can_share(scenario: steps.Scenario) -> bool:
     # A list has all sessions, so damage to one would be blamed on each scenario that asks for it.
     if {steps.Damage, steps.ListSessions} <= set(map(type, actions)):
         return False
-    is_small = scenario.text_size <= _MOST_TEXT_BYTES and count_turns(scenario) <= MOST_TURNS
+    is_small = scenario.text_size <= _MOST_TEXT_BYTES and count_turns(scenario) <= _MOST_TURNS
     return is_small and any(stage.is_shared and stage.actions for stage in stages_of(scenario))
 
 
