@@ -7,7 +7,7 @@ from acp_recovery.agents.subject import AgentSubject
 from acp_recovery.history.events import AgentFacts
 from acp_recovery.protocol.requests import Capabilities
 from acp_recovery.scenario.catalogue import catalogue
-from acp_recovery.scenario.steps import SECOND_TRY, Damage, ListSessions, Scenario, Stop, Turn, Verify
+from acp_recovery.scenario.steps import SECOND_TRY, Scenario, Stop, Turn, Verify
 from agents.rig import read_options
 
 SCENARIOS = {scenario.id: scenario for scenario in catalogue()}
@@ -17,7 +17,7 @@ ALONE = {
     "depend on timing": "kill-at-tool-start torn-tail torn-tail-nuls torn-tail-no-newline tail-lost disk-full "
     "disk-full-then-restart load-in-same-minute",
     "change what all sessions have": "settings-changed project-path-differs upgrade metadata-cut-short "
-    "metadata-emptied metadata-gone metadata-stale header-gone header-cut-short transcript-gone transcript-emptied",
+    "metadata-emptied metadata-gone metadata-stale",
     "need the same connection twice": "retry-prompt-after-drop",
 }
 
@@ -31,9 +31,8 @@ def test_which_scenarios_always_run_alone():
     assert {name for name, each in SCENARIOS.items() if not can_share(each)} == set(" ".join(ALONE.values()).split())
 
 
-def test_a_list_after_damage_and_a_long_scenario_run_alone():
-    assert can_share(Scenario(step=(Turn(repeat=2), Stop(), Damage(kind="nuls"), Verify())))
-    assert not can_share(Scenario(step=(Turn(repeat=2), Stop(), Damage(kind="nuls"), ListSessions(), Verify())))
+def test_a_long_or_large_scenario_runs_alone():
+    assert not can_share(Scenario(step=(Turn(answer_size=5_000_000), Stop(), Verify())))
     assert not can_share(Scenario(step=(Turn(repeat=600), Stop(), Verify())))
 
 
@@ -55,7 +54,7 @@ def test_a_stage_that_does_not_end_with_a_close_has_its_own_process(name, is_sha
 
 
 def test_the_scenarios_of_a_group_have_turns_of_their_own_and_witnesses_at_both_ends():
-    longest = [Scenario(id=f"long-{n}", step=(Turn(repeat=348), Stop(), Verify())) for n in range(18)]
+    longest = [Scenario(id=f"long-{n}", step=(Turn(repeat=348), Stop(), Verify())) for n in range(20)]
     for group in groups(SCENARIOS.values()) + groups(longest):
         turns = [set(own_turns(job)) for job in group.jobs]
         assert all(one.isdisjoint(other) for one, other in combinations(turns, 2))

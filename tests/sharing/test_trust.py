@@ -46,6 +46,12 @@ def test_a_warning_confirms_no_error_and_a_finding_that_did_not_repeat_confirms_
     assert trusting.doubts(found)
 
 
+def test_a_broken_list_is_always_confirmed():
+    trusting = trust()
+    trusting.note(result("b", "list-whole.missing"), None)
+    assert trusting.doubts(shared(result("a", "list-whole.missing")))
+
+
 def test_the_baseline_spares_only_its_own_findings():
     assert not trust("replay-whole").doubts(shared(result("a", "replay-whole.missing")))
     assert trust("replay-whole").doubts(shared(result("b", "replay-whole.missing")))

@@ -132,8 +132,7 @@ class Runner:
             turns = dict(enumerate(progress.turns, self._job.header.first_turn))
             await inject_store_fault(fault, turns, progress.writes, self._controller, self._store)
         elif progress.written is not None and (session := progress.session_ids.get(fault.session)):
-            only = self._job.only_files
-            await inject_file_fault(fault, session, progress.written, only, self._controller, self._store)
+            await inject_file_fault(fault, session, progress.written, self._job, self._controller, self._store)
         faults = [event for event in recorder.events[first:] if isinstance(event, Fault)]
         # An import may have written any file.
         for name in progress.writes.ways if self._store else ():

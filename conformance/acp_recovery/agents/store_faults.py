@@ -9,12 +9,13 @@ from acp_recovery.agents.applicability import IN_SERVICE
 from acp_recovery.agents.controller import AgentController
 from acp_recovery.agents.export import ExportedStore
 from acp_recovery.agents.export_faults import cut_export, damage_with_export, files_behind, keys_among
+from acp_recovery.agents.sharing.stages import own_turns
 from acp_recovery.history import events as ev
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.events import Change
 from acp_recovery.history.recorder import Abandon, Recorder
 from acp_recovery.scenario.markers import Label
-from acp_recovery.scenario.steps import SECOND_TRY, Cut, Damage, DamageFiles, Tear, Turn
+from acp_recovery.scenario.steps import SECOND_TRY, Cut, Damage, DamageFiles, Scenario, Tear, Turn
 from acp_recovery.scenario.texts import LINK_NAME
 from acp_recovery.stores import files, find_stores
 from acp_recovery.stores.damage import damage
@@ -27,6 +28,7 @@ from acp_recovery.stores.text_file import TextFile
 from acp_recovery.stores.whole_files import damage_header, damage_metadata, damage_transcript
 from acp_recovery.stores.writes import Writes
 from acp_recovery.stores.written import Written
+from acp_recovery.subject import Job
 
 _WRITES_UNSEEN = f"{ev.DID_NOT_LAND}: the suite did not see how the store is written. That takes two turns."
 
@@ -93,11 +95,12 @@ async def inject_file_fault(
     fault: DamageFiles,
     session: str,
     written: Written,
-    only: frozenset[str] | None,
+    job: Job[Scenario],
     controller: AgentController,
     store: ExportedStore | None,
 ) -> None:
-    """Damage files of the session with this id. Of its metadata, `only` can choose some files, or none."""
+    """Damage files of the session with this id. Of its metadata, the job can choose some files, or none."""
+    only = job.only_files
     if fault.of == "metadata" and only == frozenset():
         return
     sandbox, recorder = controller.launch.sandbox, controller.recorder
@@ -105,7 +108,7 @@ async def inject_file_fault(
     turns = controller.view().session_of_turn
     # They hold messages that the suite cannot read, so they would pass for metadata.
     exported = await files_behind(store, sandbox.root) if store and controller.launch.facts.opaque_store else set()
-    roles = Roles(sandbox.root, session, turns, written)
+    roles = Roles(sandbox.root, session, turns, written, own_turns(job))
     with _abandoning():
         if fault.of == "metadata":
             # The profile's files point the agent at the scripted model.

@@ -40,7 +40,9 @@ class Trust:
         """What must yet be seen alone for the result to stand. Where nothing else will do, that is the scenario."""
         result = self._baseline.marked(shared.done.result)
         needs_sandbox = self._keeps and result.status == "failed"
-        if result.status == "inconclusive" or needs_sandbox or self._baseline.drift(self._run, [result]):
+        # A list has every session of the store, so any scenario's fault may be what broke it.
+        is_of_list = any(each.rule == "list-whole" and each.known is None for each in result.findings)
+        if result.status == "inconclusive" or needs_sandbox or is_of_list or self._baseline.drift(self._run, [result]):
             return {result.scenario}
         return (_claims(result) | ({_LATE_WRITE} if shared.writes_late else set())) - self._confirmed
 

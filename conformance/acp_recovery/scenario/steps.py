@@ -4,14 +4,14 @@ A step starts the agent, connects, creates its session or recovers it when it ne
 agent first. That keeps files short, and lets a generator drop steps freely while it shrinks.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal, cast, get_args
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from acp_recovery.faults import END_OF_INPUT, DamageKind, FileDamageKind, Interruption, ModelFault, TearKind, TurnFault
-from acp_recovery.scenario.markers import PATTERN
+from acp_recovery.scenario.markers import PATTERN, Label
 from acp_recovery.text import quoted
 
 MAX_TEXT_BYTES = 16 * 1024 * 1024
@@ -23,6 +23,12 @@ SECOND_TRY = 10_000
 ALL_TURNS = range(SECOND_TRY)
 # An agent may refuse or cut a message of this size, and the scenario goes on.
 LARGE_BYTES = 32 * 1024
+
+
+def among(labels: Iterable[Label], turns: range) -> list[Label]:
+    """The labels of these turns, and of their second tries."""
+    return [label for label in labels if label.turn % SECOND_TRY in turns]
+
 
 Size = Annotated[int, Meta(ge=0, le=MAX_TEXT_BYTES)]
 Ordinal = Annotated[int, Meta(ge=1, le=MAX_TURNS)]

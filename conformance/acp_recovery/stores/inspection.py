@@ -8,7 +8,7 @@ from pathlib import Path
 
 from acp_recovery.history.stored import BadLine, BrokenLink, Shape, StoredFile
 from acp_recovery.scenario.markers import Label, find_markers
-from acp_recovery.scenario.steps import ALL_TURNS, SECOND_TRY
+from acp_recovery.scenario.steps import ALL_TURNS, among
 from acp_recovery.stores import files, stores_among
 from acp_recovery.stores.chain import find_chain
 from acp_recovery.stores.records import CannotInject, printable, structure_of, text_of
@@ -31,7 +31,7 @@ def inspect_store(root: Path, known: Collection[str], turns: range = ALL_TURNS) 
     It leaves out the messages of other `turns`, and the files that hold no others.
     Raises CannotInject if they are too large, as parsing them at each stop would take longer than the scenario.
     """
-    marked = {path for path, labels in marked_files(root, without=_NO_STORES) if _among(labels, turns)}
+    marked = {path for path, labels in marked_files(root, without=_NO_STORES) if among(labels, turns)}
     if sum(map(files.size, marked)) > MAX_BYTES:
         raise CannotInject(f"the store is over {MAX_BYTES >> 20} MiB")
     found = {
@@ -73,12 +73,8 @@ def _bad_line(number: int, ahead: int, line: str, openings: Collection[str]) -> 
     return BadLine(number, ahead)
 
 
-def _among(labels: Iterable[Label], turns: range) -> list[Label]:
-    return [label for label in labels if label.turn % SECOND_TRY in turns]
-
-
 def _whole(texts: Iterable[str], turns: range) -> list[Label]:
     """The messages that have both their markers. An index may hold only the first or the last words of one."""
     markers = [marker for text in texts for marker in find_markers(text)]
     ended = {marker.label for marker in markers if marker.ends}
-    return _among({marker.label: None for marker in markers if not marker.ends and marker.label in ended}, turns)
+    return among({marker.label: None for marker in markers if not marker.ends and marker.label in ended}, turns)

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from acp_recovery.scenario.markers import Label
+from acp_recovery.scenario.steps import ALL_TURNS, among
 from acp_recovery.stores import files, find_stores
 from acp_recovery.stores.sqlite import is_database
 from acp_recovery.stores.store import Store
@@ -22,16 +23,21 @@ _ID_END = 8
 
 @dataclass(frozen=True)
 class Roles:
-    """The files of one session. `sessions` has the id of the session of each turn."""
+    """The files of one session. `sessions` has the id of the session of each turn.
+
+    Files that hold nothing of these `turns` are other scenarios'.
+    """
 
     root: Path
     session: str
     sessions: Mapping[int, str]
     written: Written
+    turns: range = ALL_TURNS
 
     @cached_property
     def _stores(self) -> dict[str, Store]:
-        return {str(store.path.relative_to(self.root)): store for store in find_stores(self.root)}
+        own = (store for store in find_stores(self.root) if among(store.labels, self.turns) or not store.labels)
+        return {str(store.path.relative_to(self.root)): store for store in own}
 
     @cached_property
     def _messages(self) -> dict[str, set[Label]]:

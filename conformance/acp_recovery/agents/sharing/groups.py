@@ -19,7 +19,7 @@ TURN_BLOCK = 100
 # A smaller group saves fewer starts than its witness costs.
 _FEWEST = 4
 # A group runs one scenario at a time, and may have to run again as a whole.
-_MOST = 18
+_MOST = 20
 # A control plays a few turns more than its scenario.
 _SPARE_TURNS = 20
 
@@ -46,7 +46,7 @@ def groups_of(
 
 def _witness_for(scenario: steps.Scenario) -> str:
     """The scenario that earns a level and is most like this one."""
-    if any(isinstance(action, steps.Damage) for action in scenario.actions()):
+    if any(isinstance(action, steps.StoreFault) for action in scenario.actions()):
         return "body-truncated"
     return PLAIN_RESTART if next(stages_of(scenario)).is_shared else "kill-during-tool"
 

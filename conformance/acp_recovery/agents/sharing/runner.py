@@ -15,6 +15,7 @@ from acp_recovery.history.recorder import Abandon
 from acp_recovery.scenario import steps
 from acp_recovery.scenario.markers import Label
 from acp_recovery.stores.search import on_disk
+from acp_recovery.stores.written import Written
 from acp_recovery.subject import Attempt, GroupBroken, Played
 
 
@@ -23,7 +24,9 @@ class _Member:
 
     def __init__(self, attempt: Attempt[steps.Scenario], launch: Launch) -> None:
         self.job, self.recorder = attempt.job, attempt.recorder
-        self.controller, self.progress = MemberController(launch, attempt.recorder), Progress()
+        notes_files = any(isinstance(step, steps.DamageFiles) for step in attempt.job.scenario.step)
+        self.progress = Progress(written=Written() if notes_files else None)
+        self.controller = MemberController(launch, attempt.recorder)
         self.runner = Runner(self.controller, self.progress, attempt.job, None)
         self.stages = deque(stages_of(attempt.job.scenario))
         self.stops = self.writes_late = False

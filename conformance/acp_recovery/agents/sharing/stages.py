@@ -29,9 +29,6 @@ def can_share(scenario: steps.Scenario) -> bool:
     actions = scenario.actions()
     if is_core(scenario.id) or scenario.racy or any(map(_needs_own_store, actions)):
         return False
-    # A list has all sessions, so damage to one would be blamed on each scenario that asks for it.
-    if {steps.Damage, steps.ListSessions} <= set(map(type, actions)):
-        return False
     is_small = scenario.text_size <= _MOST_TEXT_BYTES and count_turns(scenario) <= _MOST_TURNS
     return is_small and any(stage.is_shared and stage.actions for stage in stages_of(scenario))
 
@@ -68,9 +65,9 @@ def _needs_own_store(action: steps.Action) -> bool:
             return action.disk_full or action.at == "event"
         case steps.Recover():
             return bool(action.cwd or action.same_minute or action.measure)
-    return isinstance(
-        action, steps.Tear | steps.Cut | steps.DamageFiles | steps.Configure | steps.Retry | steps.Upgrade
-    )
+        case steps.DamageFiles():
+            return action.of == "metadata"
+    return isinstance(action, steps.Tear | steps.Cut | steps.Configure | steps.Retry | steps.Upgrade)
 
 
 def _needs_own_process(action: steps.Action) -> bool:
