@@ -27,9 +27,13 @@ class TooLarge(Exception):
 
 @dataclass(frozen=True)
 class Codec:
-    """A format. `start` matches the first bytes of a frame, and `flush` makes all input so far readable."""
+    """A format. `start` matches the first bytes of a frame, and `flush` makes all input so far readable.
+
+    Each frame that holds data starts with `magic`, which is much faster to search for.
+    """
 
     name: str
+    magic: bytes
     start: re.Pattern[bytes]
     compress: Callable[[bytes], bytes]
     compressor: Callable[[], Any]
@@ -45,6 +49,7 @@ class Codec:
 CODECS = (
     Codec(
         "gzip",
+        b"\x1f\x8b\x08",
         re.compile(rb"\x1f\x8b\x08"),
         lambda plain: zlib.compress(plain, wbits=_GZIP),
         lambda: zlib.compressobj(wbits=_GZIP),
@@ -53,6 +58,7 @@ CODECS = (
     ),
     Codec(
         "zstd",
+        b"\x28\xb5\x2f\xfd",
         re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),  # The second is a frame that readers skip.
         zstd.compress,
         zstd.ZstdCompressor,

@@ -110,7 +110,7 @@ def _copy_of(path: str | Path) -> Iterator[tuple[sqlite3.Connection, Path]]:
 
 def compressed_cells(path: str, content: bytes) -> Iterator[bytes]:
     """The marked cells of a database or its log, if some may be compressed. A search of its bytes misses those."""
-    if content.startswith((_HEADER, _LOG_HEADER)) and any(codec.start.search(content) for codec in archives.CODECS):
+    if content.startswith((_HEADER, _LOG_HEADER)) and any(codec.magic in content for codec in archives.CODECS):
         with suppress(sqlite3.Error), _copy_of(path.removesuffix("-wal")) as (connection, _):
             yield from (files.as_bytes(text) for _, _, text in _marked_cells(connection))
 
