@@ -1,6 +1,7 @@
 """Writes the lists of rules in docs/rules.md from the code: `python tests/manual/rules_page.py`."""
 
 import textwrap
+from functools import partial
 from pathlib import Path
 
 from acp_recovery.rules.agent import AGENT_RULES
@@ -8,13 +9,14 @@ from acp_recovery.rules.judge import ALL_RULES
 
 PAGE = Path(__file__).parents[2] / "docs" / "rules.md"
 DIVIDER = "<!-- The rest is written by tests/manual/rules_page.py. -->\n"
+fill = partial(textwrap.fill, width=120, break_on_hyphens=False)
 
 
 def section(rule):
     basis = rule.describe_basis() if rule.spec else "recovery."
     facts = {"Severity": f"{rule.severity}.", "Basis": basis, "If broken": rule.harm, "Fix": rule.fix}
-    lines = [textwrap.fill(f"- **{name}:** {text}", 120, subsequent_indent="  ") for name, text in facts.items()]
-    return "\n".join([f"### `{rule.id}`", "", textwrap.fill(rule.holds_when, 120), "", *lines, ""])
+    lines = [fill(f"- **{name}:** {text}", subsequent_indent="  ") for name, text in facts.items()]
+    return "\n".join([f"### `{rule.id}`", "", fill(rule.holds_when), "", *lines, ""])
 
 
 def render():
