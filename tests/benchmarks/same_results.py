@@ -1,14 +1,17 @@
-"""Whether groups change any result on the single-defect agents: `python tests/benchmarks/same_results.py [NAME...]`.
+"""Whether groups change any result on the single-defect agents.
 
 Each agent runs every scenario that can be in a group. Those whose results came from one then run with `--isolate`.
 """
 
+import argparse
 import json
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from random import Random
 
+from acp_recovery.agents.sharing.groups import FEWEST, witness_for
 from acp_recovery.agents.sharing.stages import can_share
 from acp_recovery.scenario.catalogue import catalogue
 
@@ -38,8 +41,17 @@ def run(variant, scenarios, *options):
         return json.loads(Path(out, "report.json").read_text())
 
 
-def compare(variant):
-    report = run(variant, [scenario.id for scenario in catalogue() if can_share(scenario)])
+def one_group(variant, scenarios):
+    """The scenario that shows the defect, if it can share, and a seeded sample of its kind."""
+    own = next(each for each in catalogue() if each.id in variant.scenarios)
+    alike = [each for each in scenarios if witness_for(each) == witness_for(own)]
+    Random(variant.name).shuffle(alike)
+    return sorted(alike, key=lambda each: each != own)[:FEWEST]
+
+
+def compare(variant, *, quick):
+    scenarios = list(filter(can_share, catalogue()))
+    report = run(variant, [each.id for each in (one_group(variant, scenarios) if quick else scenarios)])
     shared = [result["scenario"] for result in report["results"] if result["shared"]]
     lines = differences(report, run(variant, shared, "--isolate")) if shared else []
     print(f"{variant.name}: {len(shared)} results from groups, {len(lines)} differ", *lines, sep="\n", flush=True)
@@ -47,8 +59,10 @@ def compare(variant):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", metavar="NAME", nargs="*", help="the variants to run (default: every defect on stdio)")
+    parser.add_argument("--quick", action="store_true", help="run one small group for each, around its own scenario")
+    options = parser.parse_args()
     # Over other transports there are no groups.
-    variants = [VARIANTS[name] for name in sys.argv[1:]] or [
-        each for each in DEFECTS.values() if each.transport == "stdio"
-    ]
-    sys.exit(bool(sum(map(compare, variants))))
+    variants = map(VARIANTS.get, options.names or [name for name, each in DEFECTS.items() if each.transport == "stdio"])
+    sys.exit(bool(sum(compare(variant, quick=options.quick) for variant in variants)))

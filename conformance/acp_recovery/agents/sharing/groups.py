@@ -17,7 +17,7 @@ from acp_recovery.subject import Group, Job
 # Each scenario's turns are numbered from a multiple of this, plus one, so that its markers are its own.
 TURN_BLOCK = 100
 # A smaller group saves fewer starts than its witness costs.
-_FEWEST = 4
+FEWEST = 4
 # A group runs one scenario at a time, and may have to run again as a whole.
 _MOST = 20
 # A control plays a few turns more than its scenario.
@@ -33,8 +33,8 @@ def groups_of(
     alike: dict[str, list[AgentJob]] = defaultdict(list)
     for job in jobs:
         if can_share(job.scenario) and applies(job):
-            alike[_witness_for(job.scenario)].append(job)
-    alike = {name: members for name, members in alike.items() if len(members) >= _FEWEST}
+            alike[witness_for(job.scenario)].append(job)
+    alike = {name: members for name, members in alike.items() if len(members) >= FEWEST}
     known = {scenario.id: scenario for scenario in catalogue()} if alike else {}
     for name, members in alike.items():
         witness, last = (_job_for(known[each], members[0]) for each in (name, PLAIN_RESTART))
@@ -44,7 +44,7 @@ def groups_of(
                 yield Group(_numbered([first, witness, *others, last]), [witness, last])
 
 
-def _witness_for(scenario: steps.Scenario) -> str:
+def witness_for(scenario: steps.Scenario) -> str:
     """The scenario that earns a level and is most like this one."""
     if any(isinstance(action, steps.StoreFault) for action in scenario.actions()):
         return "body-truncated"
