@@ -68,6 +68,8 @@ class _Frame(Struct, frozen=True):
 
 
 class Model:
+    _last_asked: tuple[Sequence[Entry], Sequence[Json]] = (), ()  # a context, and its messages
+
     async def complete(self, system: str, context: Sequence[Entry], tools: Sequence[Tool], on_text: OnText) -> Ending:
         """Stream one reply. Any failure raises RpcError at once, and nothing is tried again here."""
         base = os.environ.get("OPENAI_BASE_URL", "").rstrip("/")
@@ -117,9 +119,17 @@ class Model:
         return RpcError
 
     def request(self, system: str, context: Sequence[Entry], tools: Sequence[Tool]) -> Json:
-        messages = [{"role": "system", "content": system}, *map(self.message, context)]
+        messages = [{"role": "system", "content": system}, *self._messages(context)]
         offered = {"tools": [{"type": "function", "function": tool} for tool in tools]} if tools else {}
         return {"model": os.environ.get("OPENAI_MODEL", "default"), "stream": True, "messages": messages, **offered}
+
+    def _messages(self, context: Sequence[Entry]) -> list[Json]:
+        """Most contexts begin with the one before, whose messages need not be made again."""
+        entries, (old_entries, old) = list(context), self._last_asked
+        kept = old if entries[: len(old)] == old_entries else ()
+        messages = [*kept, *map(self.message, entries[len(kept) :])]
+        self._last_asked = entries, messages
+        return messages
 
     def message(self, entry: Entry) -> Json:
         if entry.role == "tool":

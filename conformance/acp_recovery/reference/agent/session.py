@@ -8,6 +8,7 @@ from typing import Protocol
 from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, INVALID_REQUEST, Json, RpcError
 from acp_recovery.protocol.publishing import Updates
 from acp_recovery.reference.agent.builtin import BUILT_IN
+from acp_recovery.reference.agent.context_reader import ContextReader
 from acp_recovery.reference.agent.images import without_refused
 from acp_recovery.reference.agent.mcp import Toolbox
 from acp_recovery.reference.agent.model import Model
@@ -15,7 +16,7 @@ from acp_recovery.reference.agent.params import Place
 from acp_recovery.reference.agent.settings import Settings
 from acp_recovery.reference.agent.transcript import Transcript
 from acp_recovery.reference.agent.turn import Turn
-from acp_recovery.reference.recovery import Entry, Event, Reason, Replay, ToolCall, rebuild_context, render, walk
+from acp_recovery.reference.recovery import Entry, Event, Replay, ToolCall, render, walk
 from acp_recovery.reference.recovery.entries import NOTE
 
 
@@ -43,6 +44,7 @@ class Session:
         self.turn: Turn | None = None
         self.replaying: Replay | None = None
         self.closed = False
+        self._context_reader = ContextReader()
 
     def stored_settings(self) -> Json:
         return {name: value for note in self.transcript.find("settings") for name, value in note["settings"].items()}
@@ -71,11 +73,7 @@ class Session:
 
     def context(self) -> list[Entry]:
         """The entries that the model is sent."""
-        replay = Replay()
-        context = rebuild_context(walk(self.transcript, replay))
-        if any(loss.reason is Reason.PAGE for loss in replay.losses):
-            # The newest entries, and with them the prompt, would be missing.
-            raise RpcError(INTERNAL_ERROR, "The session's transcript could not be read.")
+        context = self._context_reader.read(self.transcript)
         return [without_refused(entry, self.refused_images) if entry.images else entry for entry in context]
 
     async def replay(self) -> None:

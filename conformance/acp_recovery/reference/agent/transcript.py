@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.reference.agent.records import decode_record, encode_record
@@ -33,8 +33,17 @@ def find_records(path: Path, field: str) -> Iterator[Json]:
             yield record
 
 
+class Bookmark(NamedTuple):
+    """A cursor, and the item with which its page begins."""
+
+    cursor: str
+    item: Any
+
+
 class Transcript:
     """A source for the replay. It is locked while it is open, and the lock dies with the process."""
+
+    bookmark: Bookmark | None = None  # at the last good record, as of the last read that came to the end
 
     def __init__(self, path: Path) -> None:
         """Open and lock the file. Raises FileNotFoundError, or BlockingIOError if another process has it open."""
@@ -110,7 +119,7 @@ class Transcript:
     def _read_page(self, offset: int, start: int) -> Page:
         items: list[Any] = []
         damaged: list[Json] = []
-        size = 0
+        size, last_good = 0, offset
         for line in read_lines(self.path, offset):
             if items and not damaged and size + len(line) > PAGE_BYTES:
                 return Page(start, start + len(items), items, f"{offset}:{start + len(items)}")
@@ -124,7 +133,9 @@ class Transcript:
                 items.append(self._continuations.stub(record, offset) if len(line) > PAGE_BYTES else record)
                 damaged = []
                 size += len(line)
+                last_good = offset
             offset += len(line)
+        self.bookmark = Bookmark(f"{last_good}:{start + len(items) - 1}", items[-1]) if items else None
         items += damaged
         return Page(start, start + len(items), items)
 

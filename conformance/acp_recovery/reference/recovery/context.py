@@ -1,6 +1,7 @@
 """The model's context, from the same repaired events as the replay."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -15,11 +16,22 @@ def rebuild_context(batches: Iterable[list[Event]]) -> list[Entry]:
 
     Each call is followed at once by exactly one result.
     """
-    # Each step is a message, and then the results of its calls.
-    steps: list[list[Entry]] = []
-    places: dict[str, tuple[list[Entry], int]] = {}
-    for events in batches:
-        for entry in events:
+    builder = ContextBuilder()
+    builder.add(batches)
+    return builder.entries()
+
+
+class ContextBuilder:
+    """`rebuild_context` for events that come in several parts."""
+
+    def __init__(self) -> None:
+        # Each step is a message, and then the results of its calls.
+        self._steps: list[list[Entry]] = []
+        self._places: dict[str, tuple[list[Entry], int]] = {}
+
+    def add(self, batches: Iterable[list[Event]]) -> None:
+        steps, places = self._steps, self._places
+        for entry in chain.from_iterable(batches):
             if not isinstance(entry, Entry) or entry.role == "thought" or entry.parent_call_id:
                 continue
             if entry.role == "tool":
@@ -33,7 +45,10 @@ def rebuild_context(batches: Iterable[list[Event]]) -> list[Entry]:
             else:
                 steps.append([model_form(entry), *map(_no_result, entry.tool_calls)])
                 places.update((call.id, (steps[-1], place)) for place, call in enumerate(entry.tool_calls, 1))
-    return [entry for step in steps for entry in step]
+        self._steps, self._places = steps, places
+
+    def entries(self) -> list[Entry]:
+        return [entry for step in self._steps for entry in step]
 
 
 def model_form(entry: Entry) -> Entry:
