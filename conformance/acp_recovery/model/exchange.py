@@ -76,9 +76,14 @@ class Frame(Struct, frozen=True):
 
 
 class Dialect(Protocol):
-    """The wire format and the documented rules of one provider. Each is a module, as dialects keep no state."""
+    """The wire format and the documented rules of one provider. Each is a module, as dialects keep no state.
+
+    A `SEPARABLE_FIELD` is an array that holds all of a request's parts, and in which one stretch that is accepted may
+    follow another: their parts are then simply joined, and nothing is refused.
+    """
 
     NAME: str
+    SEPARABLE_FIELD: str | None
     REFUSES_LONE_SURROGATES: bool
     MAX_BODY_BYTES: int | None
 

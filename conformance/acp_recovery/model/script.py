@@ -6,7 +6,7 @@ A request that is not the open turn's own gets a short answer with no call, so t
 
 import json
 from functools import partial
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from msgspec.structs import replace
 
@@ -42,6 +42,7 @@ from acp_recovery.scenario.texts import TurnTexts, chunked
 
 _CHUNKS_BEFORE_HOLD = 3
 _EXCERPT = 160
+_CHUNKED = ("answer", "thought")
 
 
 class Script:
@@ -172,9 +173,10 @@ class Script:
 
     def _is_main(self, turn: OpenTurn, request: ModelRequest) -> bool:
         prompt = Label("user", turn.texts.number)
-        holds_prompt = [prompt.begin in p.text or prompt.end in p.text for p in request.parts if p.kind == "user"]
-        turn.prompt_seen |= any(holds_prompt)
-        if not any(holds_prompt) or request.json_schema is not None or request.forced_tool:
+        newest_first = (part.text for part in reversed(request.parts) if part.kind == "user")
+        place = next((at for at, text in enumerate(newest_first) if prompt.begin in text or prompt.end in text), None)
+        turn.prompt_seen |= place is not None
+        if place is None or request.json_schema is not None or request.forced_tool:
             return False
         if self._failures.asks_for_summary(request):
             return False
@@ -184,7 +186,7 @@ class Script:
         same_system = system_prompt_in(request.parts) == self._facts.system_prompt
         is_bare = request.parts[-1].text.startswith(prompt.begin)
         has_answer = any(part.kind == "answer" for part in request.parts)
-        return holds_prompt[-1] and (has_answer or (same_system and bool(self._facts.system_prompt or is_bare)))
+        return place == 0 and (has_answer or (same_system and bool(self._facts.system_prompt or is_bare)))
 
     def _next_reply(self, turn: OpenTurn, request: ModelRequest) -> int:
         step = turn.texts.step
@@ -213,10 +215,12 @@ class Script:
 
 def _joined(parts: list[Part]) -> list[Part]:
     """The parts with adjacent answers joined, since a streamed answer may come back as one part for each chunk."""
+    if not any(part.kind == following.kind in _CHUNKED for part, following in pairwise(parts)):
+        return parts
     joined: list[Part] = []
     for kind, group in groupby(parts, key=lambda part: part.kind):
         run = list(group)
-        joined += [Part(kind, "".join(part.text for part in run))] if kind in ("answer", "thought") else run
+        joined += [Part(kind, "".join(part.text for part in run))] if kind in _CHUNKED else run
     return joined
 
 

@@ -8,14 +8,15 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 import msgspec
-from aiohttp.web_exceptions import HTTPRequestEntityTooLarge
-from aiohttp.web_protocol import RequestPayloadError
-from aiohttp.web_request import BaseRequest
-from aiohttp.web_response import Response, StreamResponse
-from aiohttp.web_server import Server
+lazy from aiohttp.web_exceptions import HTTPRequestEntityTooLarge
+lazy from aiohttp.web_protocol import RequestPayloadError
+lazy from aiohttp.web_request import BaseRequest
+lazy from aiohttp.web_response import Response, StreamResponse
+lazy from aiohttp.web_server import Server
 from msgspec import Struct
 
-from acp_recovery.model.bodies import decode, understand
+from acp_recovery.model.bodies import decode
+from acp_recovery.model.continued import RequestReader
 from acp_recovery.model.dialects import DIALECTS
 from acp_recovery.model.exchange import Content, Dialect, Frame, KnownError, ModelRequest, Refusal, Reply
 from acp_recovery.protocol.jsonrpc import Json
@@ -87,6 +88,7 @@ class ModelServer:
         self.responder: Responder | None = None
         self.crashes: list[Exception] = []
         self.any_size = False
+        self._reader = RequestReader()
 
     async def start(self, port: int = 0) -> None:
         self._http = Server(self._handle, handler_cancellation=True, logger=_SILENT, access_log=None)
@@ -111,7 +113,7 @@ class ModelServer:
                 return _failure(dialect, 503, "No scenario is running.")
             if dialect is None:
                 return await _beside_conversation(responder, http, raw)
-            request, refusals = understand(dialect, http.path, raw, any_size=self.any_size)
+            request, refusals = self._reader.read(dialect, http.path, raw, any_size=self.any_size)
             answer = responder.respond(dialect.NAME, request, refusals)
             if isinstance(answer, Failure):
                 return _failure(dialect, answer.status, answer.message)

@@ -15,6 +15,7 @@ from acp_recovery.model.exchange import Content, Frame, KnownError, ModelRequest
 from acp_recovery.protocol.jsonrpc import Json
 
 NAME = "anthropic"
+SEPARABLE_FIELD: str | None = None
 REFUSES_LONE_SURROGATES = True
 MAX_BODY_BYTES: int | None = 32 * 2**20
 

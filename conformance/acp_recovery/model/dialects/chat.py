@@ -13,6 +13,7 @@ from acp_recovery.protocol.jsonrpc import Json
 from acp_recovery.text import excerpt
 
 NAME = "chat"
+SEPARABLE_FIELD: str | None = "messages"
 REFUSES_LONE_SURROGATES = False
 MAX_BODY_BYTES: int | None = None
 

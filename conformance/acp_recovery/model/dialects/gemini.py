@@ -15,6 +15,7 @@ from acp_recovery.model.exchange import Frame, KnownError, ModelRequest, Offered
 from acp_recovery.protocol.jsonrpc import Json, strings_in
 
 NAME = "gemini"
+SEPARABLE_FIELD: str | None = None
 REFUSES_LONE_SURROGATES = False
 MAX_BODY_BYTES: int | None = None
 

@@ -13,6 +13,7 @@ from acp_recovery.model.exchange import Content, Frame, ModelRequest, OfferedToo
 from acp_recovery.protocol.jsonrpc import Json
 
 NAME = "responses"
+SEPARABLE_FIELD: str | None = None
 REFUSES_LONE_SURROGATES = False
 MAX_BODY_BYTES: int | None = None
 
