@@ -69,6 +69,10 @@ class AgentView:
         return {turn.number for turn in self.turns if turn.faults and not turn.finished}
 
     @cached_property
+    def retried_prompts(self) -> set[Label]:
+        return {Label("user", turn.number) for turn in self.turns if turn.repeats}
+
+    @cached_property
     def stray_updates(self) -> frozenset[ev.StrayUpdate]:
         """The ways in which the agent updates a call that it has not shown, in live turns with no fault before them."""
         known: set[str] = set()

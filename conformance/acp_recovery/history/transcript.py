@@ -217,6 +217,14 @@ class Transcript:
                 yield piece.role, "".join(piece.chunks)
 
     @cached_property
+    def message_ids(self) -> set[str | None]:
+        return set(self._message_ids.values())
+
+    @cached_property
+    def created_calls(self) -> set[str]:
+        return {update.call_id for _, update, _ in self.updates if isinstance(update, ToolUpdate) and update.creates}
+
+    @cached_property
     def _message_ids(self) -> dict[int, str | None]:
         return {at: update.message_id for at, update, _ in self.updates if isinstance(update, Text)}
 

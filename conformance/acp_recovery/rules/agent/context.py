@@ -179,7 +179,7 @@ def difference_outcomes(request: Request, kinds: Collection[DifferenceKind]) -> 
         return unless_habit(view, request.turn.number, breach, lambda _: bool(ways & habits()))
 
     # `prompt-idempotent` reports a retried prompt that was inserted twice.
-    retried = {(Label("user", turn.number), "doubled") for turn in view.turns if turn.repeats}
+    retried = {(label, "doubled") for label in view.retried_prompts}
     differences = [each for each in request.differences if each.kind in kinds and each[:2] not in retried]
     if differences and _summarised_to_fit(request):
         yield from [TO_FIT] * len(differences)

@@ -44,8 +44,10 @@ def load_succeeds(view: AgentView) -> Iterator[Outcome]:
 
 def _silent_after_a_miss(view: AgentView, recovery: Recovery) -> bool:
     """Whether the connection answered nothing after an unknown id. `miss-is-error` reports that."""
+    if recovery.response is not None:
+        return False
     misses = {other.answered_at for other in view.recoveries if not other.known and other.error is not None}
-    return recovery.response is None and not misses.isdisjoint(view.responses[recovery.connection][-1:])
+    return not misses.isdisjoint(view.responses[recovery.connection][-1:])
 
 
 def load_outcomes(expected: Expected) -> Iterator[Outcome]:

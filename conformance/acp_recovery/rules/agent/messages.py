@@ -157,7 +157,7 @@ def replay_once(view: AgentView) -> Iterator[Outcome]:
     """No message comes twice in a replay, or twice in a later live turn. In v2, the chunks of a message that the
     client may hold already follow an update that clears it."""
     # `prompt-idempotent` reports a retried prompt that was inserted twice.
-    retried = {Label("user", turn.number) for turn in view.turns if turn.repeats}
+    retried = view.retried_prompts
     for expected in view.replays:
         recovery = expected.recovery
         for message in expected.messages:
@@ -178,10 +178,8 @@ def replay_once(view: AgentView) -> Iterator[Outcome]:
 
 def _uncleared(view: AgentView, recovery: Recovery) -> Iterator[Outcome]:
     earlier = [each.replay for each in view.recoveries if each.session == recovery.session and each.at < recovery.at]
-    updates = (
-        update for shown in (*earlier, *(turn.live for turn in recovery.earlier)) for _, update, _ in shown.updates
-    )
-    held = {update.message_id for update in updates if isinstance(update, Text)} - {None}
+    earlier += [turn.live for turn in recovery.earlier]
+    held = set[str | None]().union(*(shown.message_ids for shown in earlier)) - {None}
     for at, update, _ in recovery.replay.updates:
         if isinstance(update, Text) and update.message_id in held:
             if update.replaces:

@@ -1,11 +1,12 @@
 """Rules on the other ways to a session: list, close, delete and fork."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 from acp_recovery.history.agent_view import AgentView
 from acp_recovery.history.listings import Listing
-from acp_recovery.history.session_requests import since_last_clear
+from acp_recovery.history.session_requests import PlayedTurn, since_last_clear
 from acp_recovery.protocol.jsonrpc import dig
 from acp_recovery.rules.agent.loading import request_failure
 from acp_recovery.rules.rule import HELD, Broken, Outcome, agent_rule
@@ -37,8 +38,11 @@ def _entries(view: AgentView, listing: Listing, is_mild: bool) -> Iterator[Outco
     faults = [fault for fault_at, fault in view.file_faults if fault_at < at]
     damaged = view.sessions_damaged_before(at) | {fault.session for fault in faults}
     lost = {fault.session for fault in faults if fault.of == "transcript"}
+    by_session: dict[str, list[PlayedTurn]] = defaultdict(list)
+    for turn in (turn for turn in view.turns if turn.at < at):
+        by_session[turn.session].append(turn)
     for session in dict.fromkeys(turn.session for turn in view.turns if turn.at < at and turn.finished):
-        turns = [turn for turn in view.turns if turn.session == session and turn.at < at]
+        turns = by_session[session]
         name = f"the session of turn {next(turn.number for turn in turns if turn.finished)}"
         kept = since_last_clear(turns)
         if session in asked:

@@ -50,8 +50,7 @@ def _pending(call: ShownCall, label: Label | None, when: str, kind: str = "") ->
 
 def _was_created(recovery: Recovery, call: ShownCall) -> bool:
     """Whether the call was ever shown. If it was not, `no-orphan-update` reports its updates."""
-    updates = (update for _, update, _ in recovery.shown.updates if isinstance(update, ToolUpdate))
-    return any(update.creates for update in updates if update.call_id == call.call_id)
+    return call.call_id in recovery.shown.created_calls
 
 
 def _still_running(view: AgentView, recovery: Recovery, label: Label, call: ShownCall) -> bool:
@@ -167,8 +166,9 @@ def no_rerun(view: AgentView) -> Iterator[Outcome]:
         for run in (runs[0] for call in turn.calls if (runs := view.runs.get(call)) and runs[0].entered_at > later):
             message = f"A tool of turn {turn.number}, in which the user denied permission, ran after a recovery."
             yield Broken(message, run.entered_at, kind="denied", turns=[turn.number])
+    last_recovery_at = max((recovery.at for recovery in view.recoveries), default=0)
     for label, runs in view.runs.items():
-        if not runs or not any(recovery.at > runs[0].entered_at for recovery in view.recoveries):
+        if not runs or last_recovery_at <= runs[0].entered_at:
             continue
         asked = max(view.times_asked.get(label, 0), 1)
         if len(runs) > asked:
