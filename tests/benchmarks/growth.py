@@ -13,9 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from suite import COMMAND, is_the_suites
 
 from acp_recovery.history.file import read_history
-from suite import COMMAND, is_the_suites
 
 TOOLS = 'tools = [["ok"]]\n'
 SECONDS_BETWEEN_LOOKS = 0.05

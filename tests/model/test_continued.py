@@ -7,10 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from acp_recovery.history.events import Part
 from acp_recovery.model import continued
 from acp_recovery.model.bodies import understand
 from acp_recovery.model.continued import RequestReader
+from acp_recovery.model.conversation import Conversation
 from acp_recovery.model.dialects import chat
+from acp_recovery.model.exchange import ModelRequest
 from acp_recovery.model.images import png
 
 PATH = "/v1/chat/completions"
@@ -62,3 +65,15 @@ def test_only_the_new_messages_are_parsed(monkeypatch, ending):
         messages += addition
         reader.read(chat, PATH, body(messages, ending))
     assert [json.loads(raw)["messages"] for raw in parsed] == additions
+
+
+PARTS = st.builds(Part, st.sampled_from(["user", "answer", "thought", "call", "result"]), st.sampled_from("ab"))
+
+
+@given(st.lists(st.tuples(st.lists(PARTS), st.integers(0, 1))))
+def test_a_request_is_prepared_as_if_it_were_the_first(changes):
+    conversation, parts = Conversation(), []
+    for added, dropped in changes:
+        parts = parts[dropped:] + added
+        request = ModelRequest("m", parts, [], stream=False)
+        assert conversation.prepared(request) == Conversation().prepared(request)

@@ -41,6 +41,7 @@ class ModelRequest(Struct, frozen=True):
     usage_chunk: bool = False  # whether a stream is to end with a frame that holds only the usage
     huge_image: bool = False
     lone_surrogate: bool = False
+    tool_text: str = ""  # the id and the start of each call and result, once `Conversation` has prepared the request
 
 
 class ToolCall(Struct, frozen=True):

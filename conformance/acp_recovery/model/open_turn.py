@@ -43,7 +43,7 @@ class OpenTurn:
 
     def next_reply(self, request: ModelRequest) -> int:
         """The reply that follows the calls which the request holds."""
-        made = "".join(part.call_id + part.text[:500] for part in request.parts if part.kind in ("call", "result"))
+        made = request.tool_text
 
         def was_made(call: Label) -> bool:
             return any(sign in made for sign in (call.begin, _call_id(call, ""), call._replace(kind="result").begin))

@@ -6,9 +6,6 @@ A request that is not the open turn's own gets a short answer with no call, so t
 
 import json
 from functools import partial
-from itertools import groupby, pairwise
-
-from msgspec.structs import replace
 
 from acp_recovery.config.profile import Profile
 from acp_recovery.history.comparing import shortened
@@ -17,7 +14,6 @@ from acp_recovery.history.events import (
     ModelAnswered,
     ModelAsked,
     ModelRefused,
-    Part,
     StrayRequest,
     ToolEntered,
     ToolLeft,
@@ -27,6 +23,7 @@ from acp_recovery.history.recorder import Recorder
 from acp_recovery.model import tool
 from acp_recovery.model.breakpoint import Breakpoint
 from acp_recovery.model.calling import ToolRoute
+from acp_recovery.model.conversation import Conversation
 from acp_recovery.model.dialects import DIALECTS
 from acp_recovery.model.dialects.writing import as_json
 from acp_recovery.model.exchange import ModelRequest, Refusal, Reply, ToolCall
@@ -42,7 +39,6 @@ from acp_recovery.scenario.texts import TurnTexts, chunked
 
 _CHUNKS_BEFORE_HOLD = 3
 _EXCERPT = 160
-_CHUNKED = ("answer", "thought")
 
 
 class Script:
@@ -58,6 +54,7 @@ class Script:
         self.notes_tools = False
         self._recorder, self.route, self._facts, self._profile = recorder, route, facts, profile
         self._failures = ModelFailures(recorder, route)
+        self._conversation = Conversation()
         self._noted_tools: set[bool] = set()
         self._turns: dict[int, OpenTurn] = {}
 
@@ -94,7 +91,7 @@ class Script:
     def _outcome(self, dialect: str, request: ModelRequest, refusals: list[Refusal]) -> Outcome:
         if self._recorder.flooded:
             return Failure(400, "Too many requests for one scenario.")
-        request = replace(request, parts=_joined(request.parts))
+        request = self._conversation.prepared(request)
         delegated = delegating_turn(request, self._turns)
         turn = self.turn if self.turn is not None and not delegated and self._is_main(self.turn, request) else None
         reply = None if turn is None else self._next_reply(turn, request)
@@ -211,17 +208,6 @@ class Script:
             self._recorder.add(ModelAnswered, turn=texts.number, reply=reply, calls=labels, text=shortened(says))
 
         return Answer(Reply(chunked(says), texts.thought(reply), calls), hold, done)
-
-
-def _joined(parts: list[Part]) -> list[Part]:
-    """The parts with adjacent answers joined, since a streamed answer may come back as one part for each chunk."""
-    if not any(part.kind == following.kind in _CHUNKED for part, following in pairwise(parts)):
-        return parts
-    joined: list[Part] = []
-    for kind, group in groupby(parts, key=lambda part: part.kind):
-        run = list(group)
-        joined += [Part(kind, "".join(part.text for part in run))] if kind in _CHUNKED else run
-    return joined
 
 
 def _side_reply(request: ModelRequest, label: Label) -> Reply:
