@@ -1,12 +1,12 @@
 """The agent's command line."""
 
-import argparse
 import asyncio
 import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+lazy import argparse
 
 from acp_recovery.errors import ExitStatus, UsageError
 from acp_recovery.protocol.streams import PATH
@@ -16,6 +16,8 @@ from acp_recovery.reference.agent.store import default_folder
 from acp_recovery.reference.agent.streams import Connections
 lazy from acp_recovery.reference.agent.server import listening  # An agent on stdio should not pay for loading it.
 
+_PROGRAM = "acp-recovery agent"
+
 
 def main(
     argv: Sequence[str] | None = None,
@@ -23,8 +25,20 @@ def main(
     agent_class: type[Agent] = Agent,
     connections_class: type[Connections] = Connections,
 ) -> None:
+    words = sys.argv[1:] if argv is None else argv
+    # Most starts have no option, and argparse is slow to load.
+    store, address = _options(words) if words else (None, None)
+    try:
+        agent = agent_class((store or default_folder()).absolute())
+        asyncio.run(_run(agent, connections_class(agent.serve), address))
+    except UsageError as error:
+        print(f"{_PROGRAM}: {error}", file=sys.stderr)
+        sys.exit(ExitStatus.USAGE)
+
+
+def _options(words: Sequence[str]) -> tuple[Path | None, tuple[str, int] | None]:
     parser = argparse.ArgumentParser(
-        prog="acp-recovery agent",
+        prog=_PROGRAM,
         description="The reference ACP agent. OPENAI_BASE_URL, OPENAI_API_KEY and OPENAI_MODEL name its model.",
     )
     listen_help = (
@@ -34,13 +48,8 @@ def main(
     parser.add_argument("--listen", metavar="[HOST:]PORT", type=_address, help=listen_help)
     store_help = "where sessions are kept (default: acp-recovery/sessions in XDG_STATE_HOME)"
     parser.add_argument("--store", metavar="DIR", type=Path, help=store_help)
-    options = parser.parse_args(argv)
-    try:
-        agent = agent_class((options.store or default_folder()).absolute())
-        asyncio.run(_run(agent, connections_class(agent.serve), options.listen))
-    except UsageError as error:
-        print(f"{parser.prog}: {error}", file=sys.stderr)
-        sys.exit(ExitStatus.USAGE)
+    options = parser.parse_args(words)
+    return options.store, options.listen
 
 
 def _address(text: str) -> tuple[str, int]:
