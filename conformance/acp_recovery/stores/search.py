@@ -1,12 +1,13 @@
 """Finds the files that have markers in their bytes, as they are or expanded."""
 
+import os
 import re
 import time
 from collections.abc import Container, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from acp_recovery.scenario.markers import PATTERN, Label, labels_in
+from acp_recovery.scenario.markers import PATTERN, Label
 from acp_recovery.stores import archives, files
 from acp_recovery.stores.sqlite import compressed_cells
 
@@ -15,9 +16,8 @@ _MARKER = re.compile(PATTERN.pattern.encode())
 _SETTLED_SECONDS = 2
 
 
-def _scan(path: str) -> frozenset[Label]:
-    markers = {match[0] for plain in _readable(path) for match in _MARKER.finditer(plain)}
-    return frozenset(labels_in(b" ".join(markers).decode()))
+def _is_marked(path: str) -> bool:
+    return any(map(_MARKER.search, _readable(path)))
 
 
 def _readable(path: str) -> Iterator[bytes]:
@@ -30,22 +30,23 @@ def _readable(path: str) -> Iterator[bytes]:
 
 
 @lru_cache(maxsize=65_536)
-def _scan_settled(path: str, *_version: int) -> frozenset[Label]:
-    return _scan(path)
+def _is_marked_settled(path: str, *_version: int) -> bool:
+    return _is_marked(path)
 
 
-def marked_files(root: Path, without: Container[str] = ()) -> Iterator[tuple[Path, frozenset[Label]]]:
+def marked_files(root: Path, without: Container[str] = ()) -> Iterator[tuple[Path, os.stat_result]]:
     """Each file with a marker in its bytes. One that has not changed since the last search is not read again."""
     settled = time.time() - _SETTLED_SECONDS
     for path, status in files.walk(root, without):
         if status.st_ctime < settled:
-            labels = _scan_settled(path, status.st_ino, status.st_size, status.st_ctime_ns)
+            is_marked = _is_marked_settled(path, status.st_ino, status.st_size, status.st_ctime_ns)
         else:
-            labels = _scan(path)
-        if labels:
-            yield Path(path), labels
+            is_marked = _is_marked(path)
+        if is_marked:
+            yield Path(path), status
 
 
 def on_disk(root: Path, label: Label) -> bool:
     """Whether any file, be it a store or a log, has a marker of this message in its bytes."""
-    return any(label in labels for _, labels in marked_files(root))
+    begin, end = label.begin.encode(), label.end.encode()
+    return any(begin in plain or end in plain for path, _ in marked_files(root) for plain in _readable(str(path)))
