@@ -61,7 +61,7 @@ def kill(processes: Collection[psutil.Process]) -> None:
 
 def children_by_session() -> Iterator[tuple[int, psutil.Process]]:
     """The children of this process, adopted ones too, each with the id of its session."""
-    for child in psutil.Process().children():
+    for child in psutil.Process().children() if _has_children() else ():
         try:
             yield os.getsid(child.pid), child
         except OSError:
@@ -104,6 +104,15 @@ def kill_processes_under(root: Path) -> None:
         deadline = time.monotonic() + 1
         while any(map(is_alive, found)) and time.monotonic() < deadline:
             time.sleep(0.005)
+
+
+def _has_children() -> bool:
+    """Ask the kernel, and reap nothing. To list children, psutil reads about every process on the machine."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _tag(root: Path) -> int:
