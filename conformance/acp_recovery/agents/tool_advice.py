@@ -3,7 +3,7 @@
 import re
 
 import msgspec
-import tomlkit
+lazy import tomlkit
 
 from acp_recovery.agents.editor.requests import REFUSED
 from acp_recovery.config.profile import OwnTool

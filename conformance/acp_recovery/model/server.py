@@ -8,12 +8,12 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 import msgspec
+from msgspec import Struct
 lazy from aiohttp.web_exceptions import HTTPRequestEntityTooLarge
 lazy from aiohttp.web_protocol import RequestPayloadError
 lazy from aiohttp.web_request import BaseRequest
 lazy from aiohttp.web_response import Response, StreamResponse
 lazy from aiohttp.web_server import Server
-from msgspec import Struct
 
 from acp_recovery.model.bodies import decode
 from acp_recovery.model.continued import RequestReader

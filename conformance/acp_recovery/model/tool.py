@@ -7,9 +7,9 @@ It decides nothing: it reports each run to the suite and returns what it is told
 failed or flooded. An agent starts it for every session, so it is run with `python -I -S` and imports little.
 """
 
+import _socket
 import _thread
 import json
-import socket
 import sys
 
 SERVER, NAME, ARGUMENT = "lab", "probe", "note"
@@ -39,10 +39,14 @@ class _Refusal(Exception):
 
 def report(port: int, event: dict[str, object]) -> dict[str, object]:
     body = json.dumps(event).encode()
-    with socket.socket() as suite:
+    suite = _socket.socket()
+    try:
         suite.connect(("127.0.0.1", port))
         suite.sendall(b"POST /_tool HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
-        answer: dict[str, object] = json.loads(suite.makefile("rb").read().partition(b"\r\n\r\n")[2])
+        response = b"".join(iter(lambda: suite.recv(1 << 16), b""))
+    finally:
+        suite.close()
+    answer: dict[str, object] = json.loads(response.partition(b"\r\n\r\n")[2])
     return answer
 
 

@@ -7,7 +7,7 @@ the value was meant to be. It follows one at each level, so its time grows only 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import jsonschema_rs
+lazy import jsonschema_rs
 
 from acp_recovery.protocol.jsonrpc import Json, dig
 from acp_recovery.text import excerpt, quoted

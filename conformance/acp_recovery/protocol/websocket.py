@@ -5,11 +5,11 @@ from http import HTTPStatus
 from typing import Any
 from uuid import uuid4
 
-from websockets.asyncio import client, server
-from websockets.asyncio.connection import Connection
-from websockets.exceptions import ConnectionClosed, WebSocketException
-from websockets.frames import CloseCode
-from websockets.http11 import Request, Response
+lazy from websockets.asyncio import client, server
+lazy from websockets.asyncio.connection import Connection
+lazy from websockets.exceptions import ConnectionClosed, WebSocketException
+lazy from websockets.frames import CloseCode
+lazy from websockets.http11 import Request, Response
 
 from acp_recovery.protocol.channel import MessageTooLong
 from acp_recovery.protocol.headers import Headers

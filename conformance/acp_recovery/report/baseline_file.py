@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
-import tomlkit
-from tomlkit.items import AoT, Comment
+lazy import tomlkit
+lazy from tomlkit.items import AoT, Comment
 
 from acp_recovery.errors import UsageError
 from acp_recovery.report.baseline import Baseline, Inconclusive, Known

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 import msgspec
-import tomlkit
 from msgspec.structs import replace
+lazy import tomlkit
 
 from acp_recovery import bundled
 from acp_recovery.errors import UsageError

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-import aiohttp
+lazy import aiohttp
 
 from acp_recovery.protocol import sse
 from acp_recovery.protocol.channel import MessageTooLong

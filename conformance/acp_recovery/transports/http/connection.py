@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-import aiohttp
+lazy import aiohttp
 
 from acp_recovery.protocol import jsonrpc, sse
 from acp_recovery.protocol.channel import MessageTooLong
@@ -33,6 +33,10 @@ _ENDINGS = ("session/close", "session/delete")
 Initialize = Callable[["HttpConnection", bytes], Awaitable[Reply]]
 
 
+# A dataclass evaluates the types of its fields, which would import aiohttp.
+type _Response = aiohttp.ClientResponse
+
+
 @dataclass
 class Stream:
     """One GET. Its `status` is None until the headers have come, and 0 if they never will."""
@@ -40,7 +44,7 @@ class Stream:
     reading: asyncio.Task[None]
     answered: asyncio.Event
     status: int | None = None
-    response: aiohttp.ClientResponse | None = None
+    response: _Response | None = None
 
     def reset(self) -> None:
         self.reading.cancel()

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from time import monotonic
 
-import aiohttp
+lazy import aiohttp
 
 from acp_recovery.faults import TransportFault
 from acp_recovery.history.events import StreamReopened
