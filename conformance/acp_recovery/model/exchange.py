@@ -41,6 +41,7 @@ class ModelRequest(Struct, frozen=True):
     usage_chunk: bool = False  # whether a stream is to end with a frame that holds only the usage
     huge_image: bool = False
     lone_surrogate: bool = False
+    tool_text: str = ""  # the id and the start of each call and result, once `Conversation` has prepared the request
 
 
 class ToolCall(Struct, frozen=True):
@@ -76,9 +77,14 @@ class Frame(Struct, frozen=True):
 
 
 class Dialect(Protocol):
-    """The wire format and the documented rules of one provider. Each is a module, as dialects keep no state."""
+    """The wire format and the documented rules of one provider. Each is a module, as dialects keep no state.
+
+    A `SEPARABLE_FIELD` is an array that holds all of a request's parts, and in which one stretch that is accepted may
+    follow another: their parts are then simply joined, and nothing is refused.
+    """
 
     NAME: str
+    SEPARABLE_FIELD: str | None
     REFUSES_LONE_SURROGATES: bool
     MAX_BODY_BYTES: int | None
 

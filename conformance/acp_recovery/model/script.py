@@ -6,9 +6,6 @@ A request that is not the open turn's own gets a short answer with no call, so t
 
 import json
 from functools import partial
-from itertools import groupby
-
-from msgspec.structs import replace
 
 from acp_recovery.config.profile import Profile
 from acp_recovery.history.comparing import shortened
@@ -17,7 +14,6 @@ from acp_recovery.history.events import (
     ModelAnswered,
     ModelAsked,
     ModelRefused,
-    Part,
     StrayRequest,
     ToolEntered,
     ToolLeft,
@@ -27,6 +23,7 @@ from acp_recovery.history.recorder import Recorder
 from acp_recovery.model import tool
 from acp_recovery.model.breakpoint import Breakpoint
 from acp_recovery.model.calling import ToolRoute
+from acp_recovery.model.conversation import Conversation
 from acp_recovery.model.dialects import DIALECTS
 from acp_recovery.model.dialects.writing import as_json
 from acp_recovery.model.exchange import ModelRequest, Refusal, Reply, ToolCall
@@ -57,6 +54,7 @@ class Script:
         self.notes_tools = False
         self._recorder, self.route, self._facts, self._profile = recorder, route, facts, profile
         self._failures = ModelFailures(recorder, route)
+        self._conversation = Conversation()
         self._noted_tools: set[bool] = set()
         self._turns: dict[int, OpenTurn] = {}
 
@@ -93,7 +91,7 @@ class Script:
     def _outcome(self, dialect: str, request: ModelRequest, refusals: list[Refusal]) -> Outcome:
         if self._recorder.flooded:
             return Failure(400, "Too many requests for one scenario.")
-        request = replace(request, parts=_joined(request.parts))
+        request = self._conversation.prepared(request)
         delegated = delegating_turn(request, self._turns)
         turn = self.turn if self.turn is not None and not delegated and self._is_main(self.turn, request) else None
         reply = None if turn is None else self._next_reply(turn, request)
@@ -172,9 +170,10 @@ class Script:
 
     def _is_main(self, turn: OpenTurn, request: ModelRequest) -> bool:
         prompt = Label("user", turn.texts.number)
-        holds_prompt = [prompt.begin in p.text or prompt.end in p.text for p in request.parts if p.kind == "user"]
-        turn.prompt_seen |= any(holds_prompt)
-        if not any(holds_prompt) or request.json_schema is not None or request.forced_tool:
+        newest_first = (part.text for part in reversed(request.parts) if part.kind == "user")
+        place = next((at for at, text in enumerate(newest_first) if prompt.begin in text or prompt.end in text), None)
+        turn.prompt_seen |= place is not None
+        if place is None or request.json_schema is not None or request.forced_tool:
             return False
         if self._failures.asks_for_summary(request):
             return False
@@ -184,7 +183,7 @@ class Script:
         same_system = system_prompt_in(request.parts) == self._facts.system_prompt
         is_bare = request.parts[-1].text.startswith(prompt.begin)
         has_answer = any(part.kind == "answer" for part in request.parts)
-        return holds_prompt[-1] and (has_answer or (same_system and bool(self._facts.system_prompt or is_bare)))
+        return place == 0 and (has_answer or (same_system and bool(self._facts.system_prompt or is_bare)))
 
     def _next_reply(self, turn: OpenTurn, request: ModelRequest) -> int:
         step = turn.texts.step
@@ -209,15 +208,6 @@ class Script:
             self._recorder.add(ModelAnswered, turn=texts.number, reply=reply, calls=labels, text=shortened(says))
 
         return Answer(Reply(chunked(says), texts.thought(reply), calls), hold, done)
-
-
-def _joined(parts: list[Part]) -> list[Part]:
-    """The parts with adjacent answers joined, since a streamed answer may come back as one part for each chunk."""
-    joined: list[Part] = []
-    for kind, group in groupby(parts, key=lambda part: part.kind):
-        run = list(group)
-        joined += [Part(kind, "".join(part.text for part in run))] if kind in ("answer", "thought") else run
-    return joined
 
 
 def _side_reply(request: ModelRequest, label: Label) -> Reply:

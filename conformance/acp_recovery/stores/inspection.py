@@ -12,7 +12,7 @@ from acp_recovery.scenario.steps import ALL_TURNS, among
 from acp_recovery.stores import files, stores_among
 from acp_recovery.stores.chain import find_chain
 from acp_recovery.stores.records import CannotInject, printable, structure_of, text_of
-from acp_recovery.stores.search import marked_files
+from acp_recovery.stores.search import holds_any, marked_files
 from acp_recovery.stores.text import TextStore
 from acp_recovery.stores.text_file import TextFile
 
@@ -31,7 +31,7 @@ def inspect_store(root: Path, known: Collection[str], turns: range = ALL_TURNS) 
     It leaves out the messages of other `turns`, and the files that hold no others.
     Raises CannotInject if they are too large, as parsing them at each stop would take longer than the scenario.
     """
-    marked = {path for path, labels in marked_files(root, without=_NO_STORES) if among(labels, turns)}
+    marked = {path for path, _ in marked_files(root, without=_NO_STORES) if holds_any(path, turns)}
     if sum(map(files.size, marked)) > MAX_BYTES:
         raise CannotInject(f"the store is over {MAX_BYTES >> 20} MiB")
     found = {
