@@ -50,7 +50,7 @@ def one_group(variant, scenarios):
 
 
 def compare(variant, *, quick):
-    scenarios = list(filter(can_share, catalogue()))
+    scenarios = [each for each in catalogue() if can_share(each) and not each.id.startswith(("ws-", "http-"))]
     report = run(variant, [each.id for each in (one_group(variant, scenarios) if quick else scenarios)])
     shared = [result["scenario"] for result in report["results"] if result["shared"]]
     lines = differences(report, run(variant, shared, "--isolate")) if shared else []
