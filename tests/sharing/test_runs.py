@@ -92,6 +92,11 @@ def test_a_scenario_that_kills_the_process_runs_alone_and_the_rest_share_again(r
     assert (ran.failed, ran.shared) == ({"nuls-in-middle"}, set(DAMAGE) - {"nuls-in-middle"})
 
 
+def test_a_defect_that_a_clean_restart_shows_is_confirmed_once(run):
+    ran = run(PLAIN, *DEFECTS["replays-no-status"].options)
+    assert ran.failed == ran.shared == set(PLAIN)
+
+
 def test_a_finding_whose_cause_was_seen_alone_stands_unless_its_sandbox_is_wanted(run):
     options = DEFECTS["leaves-calls-pending"].options
     ran = run(CRASH, *options)

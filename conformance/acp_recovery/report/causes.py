@@ -113,9 +113,13 @@ def defects_by_level(results: Sequence[Result]) -> dict[Level, list[Cause]]:
     return {level: [cause for cause in causes if cause.level == level] for level in LEVELS if level in levels}
 
 
-def with_plain_causes(results: Sequence[Result]) -> list[Result]:
-    """The results, in which a finding that shows no more than a plainer scenario does has the cause of that."""
-    plain = [each for each in results if each.level == "restart" or each.scenario in (PLAIN_RESTART, PLAIN_KILL)]
+def with_plain_causes(results: Sequence[Result], among: Sequence[Result] | None = None) -> list[Result]:
+    """The results, in which a finding that shows no more than a plainer scenario does has the cause of that.
+
+    The plainer one is sought `among` other results, or else among these.
+    """
+    among = results if among is None else among
+    plain = [each for each in among if each.level == "restart" or each.scenario in (PLAIN_RESTART, PLAIN_KILL)]
     plainer = [(result.scenario == PLAIN_RESTART, finding) for result in plain for finding in result.findings]
     plainer.sort(key=lambda pair: (not pair[0], len(pair[1].conditions)))
 

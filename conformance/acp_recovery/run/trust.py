@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 from msgspec.structs import replace
 
 from acp_recovery.report.baseline import Baseline
+from acp_recovery.report.causes import with_plain_causes
 from acp_recovery.report.model import Run
 from acp_recovery.results import Result
 from acp_recovery.run.worker import SharedResult
@@ -17,10 +18,12 @@ class Trust:
 
     def __init__(self, baseline: Baseline, run: Run, *, keeps: bool) -> None:
         self._baseline, self._run, self._keeps = baseline, replace(run, partial=True), keeps
+        self._alone: list[Result] = []
         self._confirmed: set[Hashable] = set()
 
     def note(self, alone: Result, shared: SharedResult | None) -> None:
         """Take in the result of a scenario that ran alone, and what it gave in a group."""
+        self._alone.append(alone)
         self._confirmed |= _claims(alone)
         # The time that passes in a group can hide a late write, unless the agent has shown that it loses none.
         if shared is not None and shared.writes_late and _agree(shared, alone):
@@ -44,7 +47,8 @@ class Trust:
         is_of_list = any(each.rule == "list-whole" and each.known is None for each in result.findings)
         if result.status == "inconclusive" or needs_sandbox or is_of_list or self._baseline.drift(self._run, [result]):
             return {result.scenario}
-        return (_claims(result) | ({_LATE_WRITE} if shared.writes_late else set())) - self._confirmed
+        [traced] = with_plain_causes([result], self._alone)
+        return (_claims(traced) | ({_LATE_WRITE} if shared.writes_late else set())) - self._confirmed
 
 
 def _claims(result: Result) -> set[Hashable]:
