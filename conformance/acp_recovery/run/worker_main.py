@@ -65,9 +65,9 @@ async def _serve(connection: Connection, root: Path) -> None:
     context = WorkerContext(sandbox, launcher, root, shared)
     # The suite did not start an agent that it reaches by --url.
     isolation = Isolation() if subject.config.url else launcher.isolation
-    gc.freeze()
     jobs = _receive_jobs(connection)
     executor = Executor(subject, context, isolation)
+    gc.freeze()
     while True:
         work = await jobs.get()
         connection.send(await (executor.execute_group(work) if isinstance(work, Group) else executor.execute(work)))
