@@ -51,7 +51,7 @@ def outline(history: History) -> str:
         lines.append(f"{recovery.method}{which}: {_outcome(recovery)}")
         # How much comes before an interruption or an error is a matter of timing.
         if recovery.succeeded and not recovery.interrupted:
-            blocks = _blocks(recovery)
+            blocks = _blocks(recovery, history.header.first_turn - 1)
             lines += _written(blocks, previous.get(recovery.session, []))
             lines += [f"  {note}" for note in _notes(recovery, history.header.facts.usual_notices)]
             previous[recovery.session] = blocks or previous.get(recovery.session, [])
@@ -66,13 +66,13 @@ def _outcome(recovery: Recovery) -> str:
     return "interrupted" if recovery.interrupted else "no answer"
 
 
-def _blocks(recovery: Recovery) -> list[_Block]:
-    """The replay turn by turn, with a run of like turns as one block."""
+def _blocks(recovery: Recovery, skipped: int) -> list[_Block]:
+    """The replay turn by turn, with a run of like turns as one block. Turns count from 1, less the `skipped`."""
     lines = sorted([*_messages(recovery), *_attachments(recovery.shown), *_calls(recovery)])
     for index in range(1, len(lines)):
         lines[index] = lines[index]._replace(turn=lines[index].turn or lines[index - 1].turn)
     blocks: list[_Block] = []
-    for turn, group in groupby(lines, key=lambda line: line.turn):
+    for turn, group in groupby(lines, key=lambda line: max(line.turn - skipped, 0)):
         texts = tuple(line.text for line in group)
         if blocks and (blocks[-1].last, blocks[-1].lines) == (turn - 1, texts):
             blocks[-1] = blocks[-1]._replace(last=turn)
