@@ -16,6 +16,8 @@ from acp_recovery.isolation.killing import is_alive, kill, process_tree
 from agents.rig import eventually, noted, processes_of, with_notes
 from isolation.machines import prefix
 
+pytestmark = pytest.mark.slow
+
 # It has more turns than the other, so it starts first.
 FINISHES = 'step = [{do = "turn", repeat = 3}, {do = "stop"}, {do = "recover"}, {do = "turn"}]'
 HANGS = 'step = [{do = "turn", prompt = "Please hang"}]'

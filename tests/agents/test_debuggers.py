@@ -17,6 +17,8 @@ from acp_recovery.report.kept import RESERVED_BYTES
 from agents.keeping import NODE_AGENT, PYTHON_AGENT, keep, place_of, send
 from agents.rig import eventually
 
+pytestmark = pytest.mark.slow
+
 MANUAL = (Path(__file__).parents[2] / "docs/debugging.md").read_text()
 SEND = "sh reports/latest/kept/record-garbled/send.sh"
 

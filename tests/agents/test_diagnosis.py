@@ -7,6 +7,8 @@ from acp_recovery.doctor.checks import checks_of
 from acp_recovery.history.agent_view import AgentView
 from agents.rig import SHORT, Rig, fake
 
+pytestmark = pytest.mark.slow
+
 # Each may be said only where a case names it.
 CLAIMS = (
     "--acp", "[[service]] in", "login", "version manager", "PYTHONPATH", "environment variable", "${model_url}",

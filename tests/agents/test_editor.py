@@ -7,6 +7,8 @@ from acp_recovery.scenario import steps
 from agents.rig import Rig, broken, fake
 from certification.rig import skip_if_no_disk_can_be_filled
 
+pytestmark = pytest.mark.slow
+
 PROFILE = '[tool]\nname = "terminal"\narguments = {command = "sh", args = ["-c", "${script}"]}'
 
 

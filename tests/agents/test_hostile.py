@@ -11,6 +11,8 @@ from acp_recovery.run.hangs import Hangs
 from acp_recovery.scenario import steps
 from agents.rig import SHORT, broken, noted, processes_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("act", "phrase"),

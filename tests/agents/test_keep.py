@@ -24,6 +24,8 @@ from reports.samples import close, core, options, result
 from services.toys import toy_options
 from variants import VARIANTS
 
+pytestmark = pytest.mark.slow
+
 TOKEN, KEY = "sk-Zq81mV0aTr7LwXe4Hb92KdPy6NcUf35GjS", "open4sesame9"
 FOLDER = {"README.txt": b"sh \0/send.sh", "sandbox/home/a": b"a", "sandbox/home/deep/b": b"b"}
 

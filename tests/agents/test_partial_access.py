@@ -4,6 +4,8 @@ import pytest
 
 from agents.rig import Rig, broken, fake
 
+pytestmark = pytest.mark.slow
+
 CONTEXT_RULES = {"context-whole", "context-paired", "context-accepted"}
 
 

@@ -9,6 +9,8 @@ from acp_recovery.rules.explaining import advice
 from certification.rig import skip_if_no_disk_can_be_filled
 from variants import DEFECTS
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("name", "scenarios", "cause", "fix"),

@@ -6,6 +6,8 @@ from acp_recovery.rules.agent import AGENT_RULES
 from certification.rig import skip_if_no_disk_can_be_filled
 from variants import DEFECTS
 
+pytestmark = pytest.mark.slow
+
 NEED_A_REPLAY = {"nothing-pending", "replay-whole", "tools-replayed", "replay-ordered", "roles-kept", "loss-reported"}
 
 

@@ -7,6 +7,8 @@ import pytest
 from acp_recovery.history.events import Fault
 from variants.styles.agents import combined
 
+pytestmark = pytest.mark.slow
+
 FAULTS = {
     "gzip": ("body-missing",),
     "zstd": ("body-truncated",),

@@ -4,6 +4,8 @@ import pytest
 
 from certification.rig import EXAMPLE, LISTEN, assert_recovered, scenario_runner
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("transport", "scenario"),

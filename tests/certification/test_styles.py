@@ -8,6 +8,8 @@ from acp_recovery.history.outline import outline
 from certification.rig import applicable, combination
 from variants import STYLES
 
+pytestmark = pytest.mark.slow
+
 QUICK = [name for name in applicable("stdio", 1) if not name.startswith(("long", "oversize", "slow"))]
 
 # What shows that the style was really in play, so that the pass is not an empty one.

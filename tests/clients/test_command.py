@@ -19,6 +19,8 @@ from acp_recovery.scenario.client_steps import ClientScenario
 from acp_recovery.tomlfile import parse_toml
 from clients.client_rig import VARIANTS
 
+pytestmark = pytest.mark.slow
+
 MANUAL = (Path(__file__).parents[2] / "docs/recovering-clients.md").read_text()
 
 

@@ -5,6 +5,8 @@ import pytest
 from acp_recovery.rules.client import CLIENT_RULES
 from clients.client_rig import rules_broken, run_client, variant, variant_names
 
+pytestmark = pytest.mark.slow
+
 # Where each defect shows, and what the finding says.
 CAUGHT = {
     "no-silent-amnesia": ("offers-nothing", "Turn 3 went to a new session with none of the earlier conversation"),

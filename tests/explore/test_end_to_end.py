@@ -23,6 +23,8 @@ from acp_recovery.scenario.steps import Cut, Recover, Turn
 from acp_recovery.scenario.traits import scenario_of
 from agents.rig import Rig
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = Path(__file__).resolve().parents[2] / "fixtures"
 
 

@@ -18,6 +18,8 @@ from acp_recovery.isolation.writable import Writable, shared_memory_is_unused
 from agents.rig import fake, noted, with_notes
 from isolation.machines import WITH_AND_WITHOUT_NAMESPACES, only, run_on
 
+pytestmark = pytest.mark.slow
+
 CARELESS = [sys.executable, "-S", Path(__file__).with_name("careless.py")]
 MEANS = {"namespaces": "mount namespace", "landlock": "Landlock", "seccomp": "seccomp"}
 

@@ -6,6 +6,8 @@ from agents.rig import noted, with_notes
 from isolation.machines import WITH_AND_WITHOUT_NAMESPACES, only, run_on
 from variants import VARIANTS
 
+pytestmark = pytest.mark.slow
+
 BOTH = only("disk-full", "disk-full-then-restart")
 
 

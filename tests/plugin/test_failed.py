@@ -16,6 +16,8 @@ from acp_recovery.run.failed import only_failed
 from agents.rig import read_options
 from variants import VARIANTS
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 OUT = Path("reports/latest")
 MINE = (

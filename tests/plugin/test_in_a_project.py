@@ -13,6 +13,8 @@ import pytest
 
 from variants import VARIANTS
 
+pytestmark = pytest.mark.slow
+
 MANUAL = (Path(__file__).parents[2] / "docs/gating.md").read_text()
 PLUGIN = ["-p", "acp_recovery.plugin"]
 # It serves one connection on a port of loopback that the system picks.

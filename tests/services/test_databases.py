@@ -14,6 +14,8 @@ from reports.samples import program
 from services.databases import ROOT, example_options
 from variants import DEFECTS
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("database", "protocol"), [("redis", 2), ("postgres", 1)])
 def test_the_example_recovers(database, protocol):

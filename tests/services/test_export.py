@@ -6,6 +6,8 @@ from acp_recovery.history import events as ev
 from agents.rig import SHORT, Rig, broken
 from services.toys import set_modes, toy_options
 
+pytestmark = pytest.mark.slow
+
 
 def facts_of(rig):
     preflight = rig.preflight(test_store=True)

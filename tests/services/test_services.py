@@ -11,6 +11,8 @@ from acp_recovery.scenario.traits import scenario_of
 from agents.rig import BRIEF, SHORT, Rig
 from services.toys import HERE, SERVICE, set_modes, toy_options
 
+pytestmark = pytest.mark.slow
+
 READY = [sys.executable, "-S", "-c", f"import sys; sys.path[0] = {str(HERE)!r}; from toy_client import *; ask('read')"]
 
 

@@ -11,6 +11,8 @@ from acp_recovery.rules.judge import judge
 from acp_recovery.scenario.markers import labels_in
 from variants import DEFECTS
 
+pytestmark = pytest.mark.slow
+
 PLAIN = ["cancel-during-tool", "model-error", "parallel-tools", "thought-in-every-turn"]
 CRASH = ["kill-before-answer", "kill-between-parallel-tools", "kill-during-permission", "kill-mid-stream"]
 DAMAGE = ["body-null", "nuls-in-middle", "orphan-result", "record-garbled", "result-null"]
