@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from acp_recovery.results import Result
@@ -55,7 +56,7 @@ class Schedule[S: AnyScenario]:
         yield from self._confirmed(list(self._members([future.result() for future in futures])))
 
     def _run_group(self, group: Group[S]) -> _Played[S]:
-        """If one scenario breaks the group, the others get a second try without it."""
+        """If one scenario breaks the group, the others get a second try. It then comes last, with no result."""
         done = self._pool.run_group(group)
         if not done.culprit or done.culprit in (job.header.scenario for job in group.witnesses):
             return group, done
@@ -67,7 +68,7 @@ class Schedule[S: AnyScenario]:
         mixed = next((done.problem for _, done in played if done.is_mixed), "")
         for group, done in played:
             witnesses = {job.scenario for job in group.witnesses}
-            pairs = [(job.scenario, next(iter(done.results[at:]), None)) for at, job in enumerate(group.jobs)]
+            pairs = [(job.scenario, shared) for job, shared in zip_longest(group.jobs, done.results) if job]
             compared = ((shared, self._alone[scenario]) for scenario, shared in pairs if scenario in witnesses)
             members = [(self._jobs[scenario], shared) for scenario, shared in pairs if scenario not in witnesses]
             if problem := mixed or done.problem or self._trust.objection(compared):

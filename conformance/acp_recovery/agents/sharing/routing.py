@@ -26,13 +26,17 @@ class Router[M: HasScript]:
 
     def __init__(self, turns: Mapping[M, range]) -> None:
         self._by_turn = {turn: member for member, own in turns.items() for turn in own}
-        self.by_session: dict[str, M] = {}
+        self._by_session: dict[str, M] = {}
         self.current = next(iter(turns))
         self.is_mixed = False
 
+    def note_session(self, session: str) -> None:
+        """Note a session of the current scenario."""
+        self.is_mixed |= self._by_session.setdefault(session, self.current) is not self.current
+
     def receiver(self, session: object, message: bytes) -> M:
         """The scenario for a request or a notification of the agent."""
-        member = self.by_session.get(str(session), self.current)
+        member = self._by_session.get(str(session), self.current)
         self.is_mixed |= bool(self._owners(_TURN_IN_BYTES.findall(message)) - {member})
         return member
 

@@ -129,9 +129,7 @@ class GroupRunner:
             with member.recorder.running_clock():
                 await member.perform(member.stages.popleft())
         for session in member.progress.session_ids.values():
-            self.router.is_mixed |= (
-                self.router.by_session.setdefault(session, member.controller) is not member.controller
-            )
+            self.router.note_session(session)
         self._check_apart()
         if ev.first_timeout(member.recorder.events) and (member.controller.shared or member.stages):
             raise GroupBroken("the agent did not answer in time", name)
