@@ -84,6 +84,11 @@ def test_an_agent_that_mixes_up_sessions_shares_nothing(run):
     assert "because the agent mixed up sessions" in ran.stderr
 
 
+def test_a_list_that_has_the_titles_of_other_sessions_is_no_mix_up(run):
+    ran = run([*PLAIN, "delete-neighbour"], *tricky("lists-cut-titles"))
+    assert (ran.failed, ran.shared >= set(PLAIN)) == (set(), True)
+
+
 def test_damage_that_reaches_other_sessions_is_blamed_on_none_of_them(run):
     ran = run([*DAMAGE, "neighbour-damaged"], *DEFECTS["parses-every-session"].options)
     assert (ran.failed, ran.shared) == ({"neighbour-damaged"}, set())

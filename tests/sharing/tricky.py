@@ -3,17 +3,18 @@
 Where a real agent would depend on the time that passes, these depend on the other sessions that come meanwhile.
 """
 
+import json
 import os
 import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "fixtures/agents"))
 
-from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, RpcError
+from acp_recovery.protocol.jsonrpc import INTERNAL_ERROR, RpcError, dig
 from acp_recovery.reference.agent.command import main
 from acp_recovery.reference.agent.connection import Connection
 from acp_recovery.reference.agent.store import Store
-from acp_recovery.reference.agent.transcript import Transcript
+from acp_recovery.reference.agent.transcript import Transcript, find_records
 from acp_recovery.reference.recovery import Replay
 from variants.registry import Variant
 
@@ -92,6 +93,19 @@ class ServesTwoSessions(Connection):
         return await super().new_session(params)
 
 
+class ListsCutTitles(Connection):
+    """Correct: it lists each session under its first prompt, cut in the middle of an emoji."""
+
+    async def send(self, message):
+        if sessions := dig(message, "result", "sessions"):
+            for session in sessions:
+                prompts = find_records(self.agent.store.path_of(session["sessionId"]), "body")
+                session["title"] = next(prompts, {"body": ""})["body"][:40] + "\ud83d"
+            await self.channel.send(json.dumps({"jsonrpc": "2.0", **message}).encode())
+        else:
+            await super().send(message)
+
+
 class DiesOnNuls(Transcript):
     def decode(self, line):
         return os._exit(1) if b"\0" in line else super().decode(line)
@@ -104,6 +118,7 @@ AGENTS = {
     "fails-in-first-load": (CountsLoads, LeavesCallsPendingInFirstLoad),
     "keeps-two-sessions": (KeepsTwoSessions,),
     "serves-two-sessions": (ServesTwoSessions,),
+    "lists-cut-titles": (ListsCutTitles,),
     "dies-on-nuls": (DiesOnNuls,),
 }
 

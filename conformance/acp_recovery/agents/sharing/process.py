@@ -4,8 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal
 
-import msgspec
-from msgspec import Struct
 from msgspec.structs import asdict
 
 from acp_recovery.agents.connection import AgentConnection
@@ -15,6 +13,7 @@ from acp_recovery.faults import Interruption
 from acp_recovery.history import events as ev
 from acp_recovery.history.recorder import Recorder
 from acp_recovery.isolation.memory import resident_bytes
+from acp_recovery.protocol.jsonrpc import Json, decode, dig
 from acp_recovery.protocol.requests import Request
 from acp_recovery.transports.transport import BreakableChannel
 
@@ -24,21 +23,6 @@ _MOST_BYTES = 1536 * 1024 * 1024
 
 class NeedsOwnProcess(Exception):
     """A scenario came to a point at which it must stop the agent, which the others still use."""
-
-
-class _Params(Struct):
-    session: Any = msgspec.field(default=None, name="sessionId")
-
-
-class _Envelope(Struct):
-    """As much of a message as tells whose it is."""
-
-    id: Any = None
-    method: Any = None
-    params: _Params | None = None
-
-
-_ENVELOPE = msgspec.json.Decoder(_Envelope)
 
 
 class _ProcessRecorder(Recorder):
@@ -62,13 +46,13 @@ class _WholeWire(AgentConnection):
     connections: dict[MemberController, AgentConnection]
 
     def dispatch(self, data: bytes) -> None:
-        envelope = _Envelope(method="")
-        with suppress(ValueError, RecursionError):
-            envelope = _ENVELOPE.decode(data)
-        if envelope.method is None:
-            member, asker = self.router.current, isinstance(envelope.id, int) and self.asked_by.get(envelope.id)
+        message: Json = {}
+        with suppress(ValueError):
+            message = decode(data)
+        if "method" in message:
+            member, asker = self.router.receiver(dig(message, "params", "sessionId"), data), None
         else:
-            member, asker = self.router.receiver(envelope.params and envelope.params.session, data), None
+            member, asker = self.router.current, self.asked_by.get(message.get("id"))
         if connection := asker or self.connections.get(member) or self.connections.get(self.router.current):
             connection.dispatch(data)
         else:
