@@ -40,7 +40,7 @@ class TurnPlayer:
         first = self._controller.instances[0].connection
         if step.first_owner and first is not None and session in first.attached and not first.closed.is_set():
             connection = first
-        texts = TurnTexts(number, step, self._target.seed)
+        texts = TurnTexts(number, step, self._target.seed, self._job.header.first_turn)
         blocks = prompt_blocks(texts, self._controller.launch, connection.capabilities)
         request = self._controller.requests.prompt(session, blocks, _key(session, number))
         self._last = (step.session, texts, request)

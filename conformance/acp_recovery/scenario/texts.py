@@ -52,11 +52,15 @@ class Call:
 
 @dataclass(frozen=True)
 class TurnTexts:
-    """The texts of a turn. Replies count from 0: one for each list of calls, and a last one with the answer."""
+    """The texts of a turn. Replies count from 0: one for each list of calls, and a last one with the answer.
+
+    Between its markers a text is the same, whatever number the scenario's `first_turn` has.
+    """
 
     number: int
     step: Turn
     seed: int = 0
+    first_turn: int = 1
 
     @property
     def last_reply(self) -> int:
@@ -92,17 +96,18 @@ class TurnTexts:
         return self._text(call._replace(kind="result"), self.step.result, "result", self.step.result_size)
 
     def _text(self, label: Label, given: str, kind: str, size: int) -> str:
+        alone = label._replace(turn=label.turn - self.first_turn + 1)
         if self.step.emoji and size:
             # One character more at each end moves a cut from either end by one unit.
             shift = "." * (self.step.emoji == "odd")
-            emoji = Random(f"{self.seed}{label.begin}").choices(_EMOJI, k=(size - len(label.wrap(given))) // 4)
+            emoji = Random(f"{self.seed}{alone.begin}").choices(_EMOJI, k=(size - len(alone.wrap(given))) // 4)
             return label.wrap(f"{given}{shift}{''.join(emoji)}{shift}")
         # A long run of turns stays small, so that its length alone is put to the test.
         text = given or _USUAL[kind] + ("" if size or self.step.repeat > 1 else BODY)
-        missing = size - len(label.wrap(text).encode())
+        missing = size - len(alone.wrap(text).encode())
         if missing <= 0:
             return label.wrap(text)
-        filler = "".join(_filler(Random(f"{self.seed}{label.begin}"), missing, wide=self.step.wide))
+        filler = "".join(_filler(Random(f"{self.seed}{alone.begin}"), missing, wide=self.step.wide))
         return label.wrap(text + filler.encode()[:missing].decode(errors="ignore"))
 
 
