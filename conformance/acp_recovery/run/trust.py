@@ -14,7 +14,7 @@ _LATE_WRITE = "late write"
 
 
 class Trust:
-    """If a failed scenario `keeps` its sandbox, it needs one of its own."""
+    """What a run has confirmed so far. If it `keeps` sandboxes, each failed scenario must run alone to have one."""
 
     def __init__(self, baseline: Baseline, run: Run, *, keeps: bool) -> None:
         self._baseline, self._run, self._keeps = baseline, replace(run, partial=True), keeps

@@ -8,10 +8,11 @@ from itertools import accumulate
 
 from msgspec import structs
 
-from acp_recovery.agents.sharing.stages import can_share, count_turns, stages_of
+from acp_recovery.agents.sharing.stages import can_share, stages_of
 from acp_recovery.rules.levels import PLAIN_RESTART
 from acp_recovery.scenario import steps
 from acp_recovery.scenario.catalogue import catalogue
+from acp_recovery.scenario.traits import count_turns
 from acp_recovery.subject import Group, Job
 
 # Each scenario's turns are numbered from a multiple of this, plus one, so that its markers are its own.
@@ -67,7 +68,7 @@ def _balanced(jobs: Sequence[AgentJob], cost: Callable[[steps.Scenario], float])
 
 
 def _numbered(jobs: Sequence[AgentJob]) -> list[AgentJob]:
-    blocks = (math.ceil((count_turns(job.scenario) + _SPARE_TURNS) / TURN_BLOCK) for job in jobs)
+    blocks = (math.ceil((count_turns(job.scenario.actions()) + _SPARE_TURNS) / TURN_BLOCK) for job in jobs)
     return [
         replace(job, header=structs.replace(job.header, first_turn=block * TURN_BLOCK + 1))
         for job, block in zip(jobs, accumulate(blocks, initial=1), strict=False)

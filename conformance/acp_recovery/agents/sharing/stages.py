@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from acp_recovery.rules.levels import is_core
 from acp_recovery.scenario import steps
+from acp_recovery.scenario.traits import count_turns
 from acp_recovery.subject import Job
 
 # The turns of a whole group must have numbers below `steps.SECOND_TRY`.
@@ -29,18 +30,14 @@ def can_share(scenario: steps.Scenario) -> bool:
     actions = scenario.actions()
     if is_core(scenario.id) or scenario.racy or any(map(_needs_own_store, actions)):
         return False
-    is_small = scenario.text_size <= _MOST_TEXT_BYTES and count_turns(scenario) <= _MOST_TURNS
+    is_small = scenario.text_size <= _MOST_TEXT_BYTES and count_turns(actions) <= _MOST_TURNS
     return is_small and any(stage.is_shared and stage.actions for stage in stages_of(scenario))
-
-
-def count_turns(scenario: steps.Scenario) -> int:
-    return sum(action.repeat for action in scenario.actions() if isinstance(action, steps.Turn))
 
 
 def own_turns(job: Job[steps.Scenario]) -> range:
     """The numbers of the turns that may be this job's, in a store that it has to itself or shares."""
     first = job.header.first_turn
-    return range(first, first + count_turns(job.scenario)) if job.header.is_shared else steps.ALL_TURNS
+    return range(first, first + count_turns(job.scenario.actions())) if job.header.is_shared else steps.ALL_TURNS
 
 
 def stages_of(scenario: steps.Scenario) -> Iterator[Stage]:
